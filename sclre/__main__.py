@@ -1,0 +1,3 @@
+from sclre.cli import main
+
+main(prog_name="sclre")

@@ -1,0 +1,114 @@
+"""One run: found in the store, resumed, or trained. torch is imported only to train or predict."""
+
+import math
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from sclre import keys
+from sclre.config import Config
+from sclre.errors import AtChanceWarning
+from sclre.registry import METHODS
+from sclre.runs import store
+from sclre.runs.store import Record
+
+if TYPE_CHECKING:
+    from sclre.training.classifier import Classifier
+
+
+@dataclass
+class Run:
+    config: Config
+    record: Record
+
+    def __repr__(self) -> str:
+        return f"<Run {self.record['key']}: {self.config.method}, {self.accuracy:.2f}%>"
+
+    @property
+    def accuracy(self) -> float:
+        """In percent, on the test split; on validation data if `score_test` is off."""
+        return self.record["scores"]["accuracy"]
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return pd.DataFrame(self.record["history"])
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        from sclre.training.stages import PREDICTIONS
+
+        return pd.read_parquet(store.folder_of(self.record["key"]) / PREDICTIONS)
+
+    @cached_property
+    def model(self) -> "Classifier":
+        return load(store.folder_of(self.record["key"]))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder that stands alone."""
+        from sclre.training.classifier import check_destination
+
+        check_destination(Path(folder))
+        self.model.save(Path(folder), self.record)
+
+
+def load(folder: str | os.PathLike[str]) -> "Classifier":
+    from sclre.training.classifier import Classifier
+
+    return Classifier.load(Path(folder))
+
+
+def train(config: Config) -> Run:
+    """Shipped records hold no weights, so this never uses them."""
+
+    def produce(folder: Path) -> Record:
+        from sclre.training.stages import train_supervised
+
+        if not METHODS[config.method].pretrained:
+            return train_supervised(config, folder)
+        first = train_label_free(config)
+        return train_supervised(config, folder, store.folder_of(first["key"])) | {
+            "label_free": first
+        }
+
+    run = Run(config, _obtain(keys.run_key, config, produce))
+    if at_chance(run.record):
+        warnings.warn(
+            f"{config.dataset} {config.method} scored {run.accuracy:.1f}%, no better than always "
+            f"answering the majority class ({run.record['scores']['majority_rate']:.1f}%).",
+            AtChanceWarning,
+            stacklevel=2,
+        )
+    return run
+
+
+def train_label_free(config: Config) -> Record:
+    """SimCLR's first stage, which all groupings of the same images share."""
+
+    def produce(folder: Path) -> Record:
+        from sclre.training import stages
+
+        return stages.train_label_free(config, folder)
+
+    return _obtain(keys.label_free_key, config, produce)
+
+
+def at_chance(record: Record) -> bool:
+    """Whether the accuracy is within two standard errors of the majority rate, or below it."""
+    scores = record["scores"]
+    rate = scores["majority_rate"]
+    return scores["accuracy"] <= rate + 2 * math.sqrt(rate * (100 - rate) / scores["scored_images"])
+
+
+def _obtain(
+    key_of: Callable[[Config, str], str], config: Config, produce: Callable[[Path], Record]
+) -> Record:
+    fingerprint = keys.data_fingerprint(config)
+    key = key_of(config, fingerprint)
+    identity = {"settings": config.model_dump(exclude={"groups"}), "data": fingerprint}
+    return store.obtain(key, lambda folder: identity | produce(folder))

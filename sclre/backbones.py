@@ -1,0 +1,74 @@
+"""Backbones map normalised images (N, 3, H, W) to features (N, D)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sclre.config import Config
+
+
+class Whitening(nn.Module):
+    """A frozen 2 x 2 convolution onto the whitened principal components of patches, both signs."""
+
+    CHANNELS = 24
+    filters: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("filters", torch.zeros(self.CHANNELS, 3, 2, 2))
+
+    def fit(self, images: Tensor) -> None:
+        patches = F.unfold(images, 2, stride=2).mT.flatten(0, 1).double()
+        variances, directions = torch.linalg.eigh(patches.T @ patches / len(patches))
+        # An eigenvector's sign is arbitrary and differs between libraries, so it is fixed here.
+        directions = directions * (directions.T @ torch.arange(12.0).to(directions).sqrt()).sign()
+        filters = (directions / (variances + 5e-4).sqrt()).T.reshape(-1, 3, 2, 2).flip(0)
+        # Rounded now, so that bf16 training and fp32 scoring use the same filters. On grey images
+        # the colour filters' whole response is their rounding error.
+        self.filters.copy_(torch.cat([filters, -filters]).bfloat16())
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.conv2d(images, self.filters).relu_()
+
+
+def small_net(config: Config) -> nn.Module:
+    """Whitening and five convolutions, after the ideas of Keller Jordan's airbench."""
+    layers: list[nn.Module] = [Whitening()]
+    before = Whitening.CHANNELS
+    for share, stride, pool in ((0.5, 2, 0), (1, 1, 1), (1.5, 1, 0), (2, 1, 1), (2, 1, 0)):
+        after = int(share * config.width)
+        convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+        nn.init.dirac_(convolution.weight[:before])  # starts by passing its input on
+        pooling = [nn.MaxPool2d(2)] if pool else []
+        layers += [convolution, *pooling, nn.BatchNorm2d(after, momentum=0.3), nn.ReLU(True)]
+        before = after
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def resnet(config: Config) -> nn.Module:
+    """torchvision's ResNet without its classifier, every stage scaled by `width` / 64."""
+    from torchvision.models import resnet as library  # takes a second to import
+
+    class ScaledResNet(library.ResNet):
+        def _make_layer(self, block: Any, planes: int, *args: Any, **kwargs: Any) -> nn.Module:
+            return super()._make_layer(block, planes * config.width // 64, *args, **kwargs)
+
+    block, depths = {
+        "resnet18": (library.BasicBlock, [2, 2, 2, 2]),
+        "resnet34": (library.BasicBlock, [3, 4, 6, 3]),
+        "resnet50": (library.Bottleneck, [3, 4, 6, 3]),
+        "resnet101": (library.Bottleneck, [3, 4, 23, 3]),
+        "resnet152": (library.Bottleneck, [3, 8, 36, 3]),
+    }[config.backbone]
+    # Muon is for short runs, where a deep net learns only if its blocks start as the identity.
+    net = ScaledResNet(block, depths, 1, zero_init_residual=config.optimizer == "muon")
+    net.fc = nn.Identity()
+    if config.stem == "3x3":
+        net.conv1, net.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
+    # The paper's ResNet has PyTorch's default initialisation, not torchvision's larger one.
+    for module in net.modules():
+        if isinstance(module, nn.Conv2d):
+            module.reset_parameters()
+    return net

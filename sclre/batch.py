@@ -1,0 +1,136 @@
+"""Many runs: say what is new and how long it will take, train it, and go on past a failure."""
+
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from tqdm import tqdm
+
+from sclre import api, keys
+from sclre.config import Config
+from sclre.data.cache import source_files
+from sclre.data.manifest import manifest_of
+from sclre.errors import DataAbsent, NoClassifier, SclreError
+from sclre.registry import METHODS
+from sclre.runs import store
+from sclre.runs.store import Record
+
+
+@dataclass
+class Job:
+    config: Config
+    fingerprint: str = ""
+    key: str = ""
+    record: Record | None = None
+    origin: str = ""  # "store", "shipped" or "new"
+    status: str = "ok"  # or "at chance", "absent", "no classifier", "failed"
+    note: str = ""
+
+
+def train_all(
+    configs: Iterable[Config], shipped: bool = True, raise_failures: bool = True
+) -> pd.DataFrame:
+    """A row for each run: its settings, scores, `status` and `record`.
+
+    A run that fails does not stop the others; SclreError is raised once they are done. A dataset
+    that is absent gives rows that say so. With `shipped`, the records behind the committed tables
+    stand in for runs that the local store lacks.
+    """
+    jobs = plan(configs, shipped)
+    announce(jobs)
+    for job in jobs:
+        if job.origin == "new":
+            try:
+                job.record = api.train(job.config).record
+            except Exception as error:  # a user's own loss can raise anything
+                stop(job, error)
+    failures = [job.note for job in jobs if job.status == "failed"]
+    if failures and raise_failures:
+        raise SclreError(f"{len(failures)} of {len(jobs)} runs failed. The first: {failures[0]}")
+    return pd.DataFrame(map(_row, jobs))
+
+
+def plan(configs: Iterable[Config], shipped: bool) -> list[Job]:
+    """Find each run's key and record, without training."""
+    jobs = [Job(config) for config in configs]
+    records = store.shipped() if shipped else {}
+    fingerprints: dict[tuple[str, int], str] = {}
+    for job in jobs:
+        manifest = manifest_of(job.config.dataset)
+        data = (manifest.name, job.config.image_size)
+        try:
+            if data not in fingerprints:
+                fingerprints[data] = keys.data_fingerprint(job.config)
+            job.fingerprint = fingerprints[data]
+            job.key = keys.run_key(job.config, job.fingerprint)
+            if record := store.find(job.key):
+                job.record, job.origin = record, "store"
+            elif job.key in records:
+                job.record, job.origin = records[job.key], "shipped"
+            elif source_files(manifest):
+                job.origin = "new"
+            else:
+                raise DataAbsent(manifest.absence)
+        except SclreError as error:
+            stop(job, error)
+    return jobs
+
+
+def stop(job: Job, error: Exception) -> None:
+    """Note why a job has no record."""
+    job.record = None
+    if isinstance(error, DataAbsent):
+        # Tables are shared, so the row does not name this machine's folder.
+        job.status, job.note = "absent", manifest_of(job.config.dataset).how_to_get
+    elif isinstance(error, NoClassifier):
+        job.status, job.note = "no classifier", str(error)
+    else:
+        config = job.config
+        job.status = "failed"
+        job.note = f"{config.dataset} {config.method}, seed {config.seed}: {error}"
+        if not isinstance(error, SclreError):
+            traceback.print_exception(error)
+        print(f"FAILED {job.note}", file=sys.stderr)
+
+
+def announce(jobs: list[Job]) -> None:
+    found = {
+        origin: {j.key: j for j in jobs if j.origin == origin}
+        for origin in ("store", "shipped", "new")
+    }
+    text = f"Runs: {len(found['new'])} new, {len(found['store'])} in the store, "
+    text += f"{len(found['shipped'])} from shipped records."
+    if found["new"]:
+        text += f" Estimated time: {tqdm.format_interval(_estimate(found['new'].values()))}."
+    absent = {manifest_of(job.config.dataset).absence for job in jobs if job.status == "absent"}
+    print(text, *sorted(absent), sep="\n", file=sys.stderr, flush=True)
+
+
+def _estimate(jobs: Iterable[Job]) -> float:
+    from sclre.training.cost import estimate_seconds
+
+    seconds = {}
+    for job in jobs:
+        try:
+            seconds[job.key] = estimate_seconds(job.config)
+        except Exception:  # training meets the same error, and reports it
+            continue
+        if METHODS[job.config.method].pretrained:
+            first = keys.label_free_key(job.config, job.fingerprint)
+            if not store.find(first):
+                seconds[first] = estimate_seconds(job.config, label_free=True)
+    return sum(seconds.values())
+
+
+def _row(job: Job) -> dict[str, Any]:
+    row = job.config.model_dump() | {"status": job.status, "note": job.note, "origin": job.origin}
+    row |= dict.fromkeys(("accuracy", "mean_recall", "majority_rate", "cpu_seconds"), float("nan"))
+    if record := job.record:
+        row |= record["scores"] | {"status": "at chance" if api.at_chance(record) else "ok"}
+        row["cpu_seconds"] = record["cpu_seconds"] + record.get("label_free", {}).get(
+            "cpu_seconds", 0
+        )
+    return row | {"key": job.key, "record": job.record}

@@ -1,0 +1,1 @@
+"""Manifests, readers, the decoded cache, splits and augmentation."""

@@ -1,0 +1,44 @@
+"""Fetch a manifest's archives. Nothing takes its final name before it is whole."""
+
+import tarfile
+import zlib
+from pathlib import Path
+
+import pooch
+from filelock import FileLock
+
+from sclre import paths
+from sclre.data.manifest import Download, Manifest
+from sclre.errors import DataError
+
+ASK_ABOVE_BYTES = 5 * 10**9
+
+
+def download(manifest: Manifest) -> None:
+    try:
+        with FileLock(manifest.folder / ".lock"):
+            paths.remove_drafts(manifest.folder)
+            for item in missing(manifest):
+                _fetch(item, _target(manifest, item))
+    except (OSError, ValueError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise DataError(
+            f"Could not download {manifest.name} into {manifest.folder}: {error}\n"
+            f"Try again, or set SCLRE_DATA to another folder. {manifest.instructions}"
+        ) from error
+
+
+def missing(manifest: Manifest) -> list[Download]:
+    return [item for item in manifest.downloads if not _target(manifest, item).exists()]
+
+
+def _target(manifest: Manifest, item: Download) -> Path:
+    return manifest.folder / (item.file.split(".tar")[0] if item.unpack else item.file)
+
+
+def _fetch(item: Download, target: Path) -> None:
+    pooch.get_logger().setLevel("WARNING")
+    with paths.staged(target) as draft:
+        archive = pooch.retrieve(item.url, item.sha256, item.file, draft.parent, progressbar=True)
+        if item.unpack:
+            with tarfile.open(archive) as members:
+                members.extractall(draft, filter="data")

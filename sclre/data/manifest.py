@@ -1,0 +1,86 @@
+"""What is known of each named dataset without reading it: data_manifests/*.toml."""
+
+import functools
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from sclre import paths
+from sclre.data.groups import read_groups
+from sclre.errors import unknown
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Download(_Entry):
+    url: str
+    file: str
+    bytes: int | None = None
+    sha256: str | None = None
+    unpack: bool = True
+
+
+class Grouping(_Entry):
+    title: str
+    provenance: str
+    reconstructed: bool = False
+
+
+class Manifest(_Entry):
+    """One source of images, and the datasets that group its fine classes."""
+
+    name: str
+    credit: str
+    instructions: str
+    counts: dict[str, int] = {}
+    fingerprint: str | None = None
+    one_true_copy: bool = False  # any other fingerprint is damage, not another edition
+    note: str = ""
+    settings: dict[str, Any] = {}
+    downloads: list[Download] = []
+    datasets: dict[str, Grouping]
+
+    @property
+    def folder(self) -> Path:
+        return paths.data_root() / self.name
+
+    @property
+    def fine_classes(self) -> list[str]:
+        return list(grouping(next(iter(self.datasets))))
+
+    @property
+    def how_to_get(self) -> str:
+        download = f"Run `sclre data {self.name}` to download it. " if self.downloads else ""
+        return download + self.instructions
+
+    @property
+    def absence(self) -> str:
+        where = f"{self.name} was not found in {self.folder} (SCLRE_DATA sets the data root)."
+        return f"{where} {self.how_to_get}"
+
+
+@functools.cache
+def manifests() -> dict[str, Manifest]:
+    return {
+        file.stem: Manifest(name=file.stem, **tomllib.loads(file.read_text(encoding="utf-8")))
+        for file in sorted(paths.MANIFESTS.glob("*.toml"))
+    }
+
+
+def manifest_of(dataset: str) -> Manifest:
+    by_dataset = {name: source for source in manifests().values() for name in source.datasets}
+    if dataset not in by_dataset:
+        raise unknown("dataset", dataset, by_dataset)
+    return by_dataset[dataset]
+
+
+def grouping(dataset: str, replacement: Path | None = None) -> dict[str, str]:
+    """Fine class to superclass, in the order of the source's fine labels."""
+    if replacement is not None:
+        return read_groups(replacement, manifest_of(dataset).fine_classes)
+    rows = (paths.MANIFESTS / "groups" / f"{dataset}.csv").read_text(encoding="utf-8").splitlines()
+    return dict(row.split(",") for row in rows[1:])

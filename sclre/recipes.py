@@ -1,0 +1,71 @@
+"""Recipes say how one model is trained; profiles, which data, recipe and seeds notebooks use."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Changes to Config's defaults, which are the paper's settings."""
+
+    version: int  # part of every key: raise it when the same settings would train another model
+    settings: Settings = field(default_factory=dict)
+    by_method: dict[str, Settings] = field(default_factory=dict)
+
+
+RECIPES = {
+    "paper": Recipe(1),
+    "released": Recipe(
+        1,
+        {
+            "image_size": 64,
+            "fixed_copies": 2,
+            "contrastive_scale": "pairs",
+            "anchor_cosine": 0.29,
+            "classifier_layers": 4,
+        },
+    ),
+    "fast": Recipe(
+        1,
+        {
+            "backbone": "small",
+            "epochs": 6,
+            "batch_size": 256,
+            "optimizer": "muon",
+            "lr": 0.05,
+            "head_lr": 0.002,
+            "momentum": 0.8,
+            "schedule": "linear",
+            "temperature": 0.2,
+            "contrastive_scale": "mean",
+            "attention_gain": 2.0,
+            "logit_scale": 8.0,
+            "projection_width": 256,
+            "colour": False,
+            "pretrain_epochs": 3,
+            "pretrain_lr": 0.05,
+            "freeze_encoder": False,
+            "flip_average": True,
+        },
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    recipe: str
+    seeds: tuple[int, ...]
+    settings: Settings = field(default_factory=dict)
+    real_data: bool = True
+
+    def dataset(self, superclasses: int) -> str:
+        return f"{'cifar100' if self.real_data else 'digits'}-{superclasses}"
+
+
+PROFILES = {
+    "demo": Profile("fast", (0,), {"width": 16, "epochs": 4, "bank_size": 256}, real_data=False),
+    "cpu": Profile("fast", (0,)),
+    "paper": Profile("paper", (0, 1, 2)),
+}

@@ -1,0 +1,205 @@
+"""A trained model: it scores each image on its own, in fp32, and lives in a folder."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.torch
+import torch
+from PIL import Image
+from torch import Tensor
+
+from sclre import paths
+from sclre.config import Config
+from sclre.data import images as decoding
+from sclre.data.augment import normalise
+from sclre.data.readers import image_files
+from sclre.data.splits import superclasses
+from sclre.errors import DataError, SclreError
+from sclre.model import Network, Output
+from sclre.registry import METHODS
+from sclre.training import hardware
+from sclre.training.networks import build_network
+
+FORMAT = 1
+RECORD, WEIGHTS = "model.json", "weights-*.safetensors"
+_BATCH = 256
+_PIXELS_A_BATCH = 128 * 32 * 32
+
+
+@dataclass
+class Classifier:
+    network: Network
+    config: Config
+    groups: dict[str, str]
+    bank: Tensor | None = None  # the backbone's features of a draw from the training split
+
+    @property
+    def classes(self) -> list[str]:
+        return superclasses(self.groups)[0]
+
+    def features(self, images: Tensor) -> Tensor:
+        """The backbone's, from uint8 images (N, 3, size, size)."""
+        self.network.eval()
+        batches = images.split(max(1, _PIXELS_A_BATCH // self.config.image_size**2))
+        with hardware.exact_inference():
+            return torch.cat([self.network.backbone(normalise(batch)) for batch in batches])
+
+    def views(self, images: Tensor) -> list[Tensor]:
+        """The features of each view that a prediction averages over."""
+        flipped = [images.flip(3)] if self.config.flip_average else []
+        return [self.features(view) for view in (images, *flipped)]
+
+    def probabilities(self, views: list[Tensor], batches: list[Tensor] | None = None) -> Tensor:
+        """(N, superclasses). Given `batches` of indices, an image attends to its batch, no bank."""
+        each = [self.outputs(view, batches).logits.softmax(1) for view in views]
+        mean = torch.stack(each).mean(0)
+        if not METHODS[self.config.method].fine_labels:
+            return mean
+        of_fine = torch.from_numpy(superclasses(self.groups)[1]).to(mean.device)
+        return mean @ torch.nn.functional.one_hot(of_fine).float()
+
+    def outputs(self, features: Tensor, batches: list[Tensor] | None = None) -> Output:
+        bank = self.bank if batches is None else None
+        batches = batches or list(torch.arange(len(features)).split(_BATCH))
+        with hardware.exact_inference():
+            parts = [self.network.head(features[batch], bank) for batch in batches]
+        back = torch.cat(batches).argsort()
+        vectors = torch.cat([part.vectors for part in parts])[back]
+        logits = torch.cat([part.logits for part in parts])[back]
+        return Output(features, vectors, logits, self.network.anchors)
+
+    def predict(self, images: Any) -> pd.DataFrame:
+        """A row for each path, PIL image or array; a folder stands for the images in it.
+
+        An unreadable image raises DataError; `predict_stream` gives it a row instead.
+        """
+        frames = list(self.predict_stream(images)) or [self._rows([])]
+        table = pd.concat(frames, ignore_index=True)
+        if len(errors := table.error.dropna()):
+            raise DataError(errors.iloc[0])
+        return table.drop(columns="error")
+
+    def predict_stream(self, images: Any) -> Iterator[pd.DataFrame]:
+        """`predict`, a batch at a time, with an `error` column."""
+        return map(self._rows, _batches_of_sources(images))
+
+    def embed(self, images: Any) -> np.ndarray:
+        """(N, D): the enhanced vectors of Eq. 1, or the features of a model with no projection."""
+        batches = [[self._pixels(one) for one in batch] for batch in _batches_of_sources(images)]
+        if not batches:
+            raise DataError("There are no images to embed.")
+        vectors = [self.outputs(self.features(_stacked(batch))).vectors for batch in batches]
+        return torch.cat(vectors).cpu().numpy()
+
+    def table(self, probabilities: np.ndarray) -> pd.DataFrame:
+        chosen = np.array(self.classes, object)[probabilities.argmax(1)]
+        each = {f"p_{name}": probabilities[:, label] for label, name in enumerate(self.classes)}
+        return pd.DataFrame({"superclass": chosen, "confidence": probabilities.max(1), **each})
+
+    def _rows(self, sources: list[Any]) -> pd.DataFrame:
+        pixels, errors = {}, {}
+        for row, source in enumerate(sources):
+            try:
+                pixels[row] = self._pixels(source)
+            except DataError as error:
+                errors[row] = str(error)
+        probabilities = np.empty((0, len(self.classes)), np.float32)
+        if pixels:
+            probabilities = self.probabilities(self.views(_stacked(pixels.values()))).cpu().numpy()
+        table = self.table(probabilities).set_axis(list(pixels)).reindex(range(len(sources)))
+        table.insert(0, "path", [str(one) if _is_path(one) else None for one in sources])
+        return table.assign(error=pd.Series(errors, dtype=object))
+
+    def _pixels(self, source: Any) -> np.ndarray:
+        try:
+            return decoding.resized(decoding.open_rgb(source), self.config.image_size)
+        except DataError as error:
+            raise DataError(f"{source if _is_path(source) else 'An input'} is {error}") from error
+
+    def save(self, folder: Path, run: dict[str, Any] | None = None) -> None:
+        """The record names its weights and is written last, so a kill leaves a whole model."""
+        tensors = self.network.state_dict() | ({} if self.bank is None else {"bank": self.bank})
+        data = safetensors.torch.save({name: t.contiguous() for name, t in tensors.items()})
+        weights = folder / WEIGHTS.replace("*", _digest(data))
+        with paths.staged(weights) as draft:
+            draft.write_bytes(data)
+        record = {
+            "format": FORMAT,
+            "weights": weights.name,
+            "classes": self.classes,
+            "groups": self.groups,
+            "settings": self.config.model_dump(exclude={"groups"}),
+            "run": run,
+        }
+        paths.write_text(folder / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+        for earlier in set(folder.glob(WEIGHTS)) - {weights}:
+            earlier.unlink()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Classifier":
+        try:
+            record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+            if record["format"] > FORMAT:
+                raise SclreError(f"{folder} was written by a newer sclre. Upgrade to open it.")
+            weights = folder / Path(record["weights"]).name
+            data = weights.read_bytes()
+            if _digest(data) not in weights.name:
+                raise ValueError(f"{weights.name} is damaged")
+            config, groups = Config(**record["settings"]), record["groups"]
+            tensors = {k: t.to(hardware.device()) for k, t in safetensors.torch.load(data).items()}
+            network, bank = build_network(config, groups), tensors.pop("bank", None)
+            network.load_state_dict(tensors)
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            raise SclreError(f"Cannot load a model from {folder}: {error}") from error
+        return cls(network.eval(), config, groups, bank)
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where saving a model would fail, or mix with something else."""
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise SclreError(f"Cannot write a model to {folder}: {nearest} is not a writable folder.")
+    ours = set(folder.glob(WEIGHTS))
+    holds_model = bool(ours) and (folder / RECORD).exists()
+    if not holds_model and set(folder.glob("[!.]*")) - ours:
+        raise SclreError(f"{folder} holds something other than a model. Choose another folder.")
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _stacked(pixels: Iterable[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2).to(hardware.device())
+
+
+def _batches_of_sources(images: Any) -> Iterator[list[Any]]:
+    is_array = isinstance(images, np.ndarray)
+    one_array = is_array and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4))
+    if one_array or _is_path(images) or isinstance(images, Image.Image | bytes):
+        images = [images]
+    sources = (one for source in images for one in _expanded(source))
+    while batch := list(islice(sources, _BATCH)):
+        yield batch
+
+
+def _expanded(source: Any) -> list[Any]:
+    if not (_is_path(source) and Path(source).is_dir()):
+        return [source]
+    if files := image_files(Path(source)):
+        return files
+    raise DataError(f"There are no images in {source}.")
