@@ -46,7 +46,7 @@ def train_all(
             try:
                 job.record = api.train(job.config).record
             except Exception as error:  # a user's own loss can raise anything
-                stop(job, error)
+                job.status, job.note = why_stopped(job.config, error)
     failures = [job.note for job in jobs if job.status == "failed"]
     if failures and raise_failures:
         raise SclreError(f"{len(failures)} of {len(jobs)} runs failed. The first: {failures[0]}")
@@ -75,25 +75,22 @@ def plan(configs: Iterable[Config], shipped: bool) -> list[Job]:
             else:
                 raise DataAbsent(manifest.absence)
         except SclreError as error:
-            stop(job, error)
+            job.status, job.note = why_stopped(job.config, error)
     return jobs
 
 
-def stop(job: Job, error: Exception) -> None:
-    """Note why a job has no record."""
-    job.record = None
+def why_stopped(config: Config, error: Exception) -> tuple[str, str]:
+    """The status and note of a run that has no record. A failure is reported at once."""
     if isinstance(error, DataAbsent):
-        # Tables are shared, so the row does not name this machine's folder.
-        job.status, job.note = "absent", manifest_of(job.config.dataset).how_to_get
-    elif isinstance(error, NoClassifier):
-        job.status, job.note = "no classifier", str(error)
-    else:
-        config = job.config
-        job.status = "failed"
-        job.note = f"{config.dataset} {config.method}, seed {config.seed}: {error}"
-        if not isinstance(error, SclreError):
-            traceback.print_exception(error)
-        print(f"FAILED {job.note}", file=sys.stderr)
+        # Tables are shared, so the note does not name this machine's folder.
+        return "absent", manifest_of(config.dataset).how_to_get
+    if isinstance(error, NoClassifier):
+        return "no classifier", str(error)
+    if not isinstance(error, SclreError):
+        traceback.print_exception(error)
+    note = f"{config.dataset} {config.method}, seed {config.seed}: {error}"
+    print(f"FAILED {note}", file=sys.stderr)
+    return "failed", note
 
 
 def announce(jobs: list[Job]) -> None:
@@ -133,4 +130,4 @@ def _row(job: Job) -> dict[str, Any]:
         row["cpu_seconds"] = record["cpu_seconds"] + record.get("label_free", {}).get(
             "cpu_seconds", 0
         )
-    return row | {"key": job.key, "record": job.record}
+    return row | {"key": job.key, "config": job.config, "record": job.record}

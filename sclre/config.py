@@ -104,6 +104,13 @@ class Config(BaseModel):
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         return self.replace(**update or {})  # pydantic's own skips validation
 
+    @property
+    def reconstructed(self) -> bool:
+        """Whether the grouping is our guess at one that the authors did not publish."""
+        return (
+            self.groups is None and manifest_of(self.dataset).datasets[self.dataset].reconstructed
+        )
+
     def changed_settings(self) -> dict[str, Any]:
         """All that differs from the defaults, less the path of the groups file."""
         return self.model_dump(exclude_defaults=True, exclude={"groups"})

@@ -34,7 +34,7 @@ RECIPES = {
             "epochs": 6,
             "batch_size": 256,
             "optimizer": "muon",
-            "lr": 0.05,
+            "lr": 0.04,
             "head_lr": 0.002,
             "momentum": 0.8,
             "schedule": "linear",
@@ -48,6 +48,12 @@ RECIPES = {
             "pretrain_lr": 0.05,
             "freeze_encoder": False,
             "flip_average": True,
+        },
+        # Each method's best trial in notebooks/tuning.ipynb.
+        {
+            "baseline": {"head_lr": 0.001},
+            "supcon": {"temperature": 0.1},
+            "sclre": {"head_lr": 0.0005},
         },
     ),
 }

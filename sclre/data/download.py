@@ -8,6 +8,7 @@ import pooch
 from filelock import FileLock
 
 from sclre import paths
+from sclre.data.cache import source_files
 from sclre.data.manifest import Download, Manifest
 from sclre.errors import DataError
 
@@ -25,6 +26,12 @@ def download(manifest: Manifest) -> None:
             f"Could not download {manifest.name} into {manifest.folder}: {error}\n"
             f"Try again, or set SCLRE_DATA to another folder. {manifest.instructions}"
         ) from error
+
+
+def is_needed(manifest: Manifest) -> bool:
+    """If there is no copy at all, or only the first of several archives of ours."""
+    to_do = len(missing(manifest))
+    return to_do > 0 and (to_do < len(manifest.downloads) or not source_files(manifest))
 
 
 def missing(manifest: Manifest) -> list[Download]:

@@ -1,0 +1,77 @@
+"""Figure 5's t-SNE of a run's test images. It is stored, and shipped, like a run."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from sclre import api, batch
+from sclre.config import Config
+from sclre.registry import METHODS
+from sclre.runs import store
+from sclre.runs.store import Record
+
+VERSION = 1
+_NEIGHBOURS = 10
+
+
+def embed_all(runs: pd.DataFrame, points: int, perplexity: float, shipped: bool) -> pd.DataFrame:
+    records = store.shipped() if shipped else {}
+    rows = []
+    for row in tqdm(runs.to_dict("records"), "t-SNE", unit="panel"):
+        row |= {"embedding": None, "vector": "", "silhouette": np.nan, "knn_accuracy": np.nan}
+        if row["record"]:
+            key = store.key_of([row["key"], "t-SNE", VERSION, points, float(perplexity)])
+            try:
+                found = store.find(key) or records.get(key)
+                record = found or _compute(key, row["config"], points, perplexity)
+                row |= {"embedding": record, "vector": record["vector"], **record["scores"]}
+            except Exception as error:
+                row["status"], row["note"] = batch.why_stopped(row["config"], error)
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _compute(key: str, config: Config, points: int, perplexity: float) -> Record:
+    def produce(folder: Path) -> Record:
+        from openTSNE import TSNE
+        from sklearn.metrics import silhouette_score
+        from sklearn.neighbors import KNeighborsClassifier
+
+        name, vectors, labels, classes = _test_vectors(config, points)
+        neighbours = KNeighborsClassifier(_NEIGHBOURS).fit(vectors, labels)
+        scores = {
+            "silhouette": round(float(silhouette_score(vectors, labels, metric="cosine")), 3),
+            "knn_accuracy": round(100 * float((neighbours.predict(None) == labels).mean()), 2),
+        }
+        # On unit vectors, Euclidean neighbours are the cosine neighbours.
+        tsne = TSNE(
+            perplexity=perplexity, neighbors="exact", negative_gradient_method="bh", random_state=0
+        )
+        x, y = np.asarray(tsne.fit(vectors)).round(1).T.tolist()
+        plotted = {"x": x, "y": y, "labels": labels.tolist(), "classes": classes}
+        return {"vector": name, "scores": scores, **plotted}
+
+    return store.obtain(key, produce)
+
+
+def _test_vectors(config: Config, points: int) -> tuple[str, Any, Any, list[str]]:
+    """The same images whatever the run: evenly spaced in the test split's canonical order."""
+    from torch.nn.functional import normalize
+
+    from sclre.data.splits import load_splits
+    from sclre.training import hardware, stages
+
+    model, method = api.train(config).model, METHODS[config.method]
+    test = load_splits(config, hardware.device()).test
+    chosen = np.linspace(0, len(test) - 1, min(points, len(test))).astype(int)
+    name = "backbone features"
+    if method.pretrained:
+        name = "label-free features"
+        stages.load_encoder(model.network, store.folder_of(api.train_label_free(config)["key"]))
+    vectors = model.features(test.images[chosen])
+    if method.attends:
+        name, vectors = "enhanced vector v", model.outputs(vectors).vectors
+    return name, normalize(vectors).cpu().numpy(), test.labels[chosen].cpu().numpy(), model.classes

@@ -1,0 +1,89 @@
+"""What a notebook works with: it states runs, gets their records, and saves a table and a plot."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sclre import batch, parameters
+from sclre.config import Config, as_list, grid
+from sclre.embedding import embed_all
+from sclre.errors import SclreError, SettingsError
+from sclre.recipes import PROFILES
+from sclre.report import files, tables
+from sclre.runs.store import Record
+
+
+class Experiment:
+    """Made in the cell after the parameters, as `Experiment("table1", globals())`."""
+
+    def __init__(self, name: str, namespace: dict[str, Any], **own: Any) -> None:
+        parsed = parameters.parse(parameters.of_notebook(namespace), **own)
+        self.name, self.options, self.folder = name, parsed.options, parsed.folder
+        self.profile = PROFILES[self.options.profile]
+        seeds = self.options.seeds or self.profile.seeds
+        self.seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
+        self._asked = parsed.settings
+        self._runs = pd.DataFrame()
+
+    def datasets(self, *superclasses: int) -> list[str]:
+        """The profile's groupings of CIFAR-100, or of the digits."""
+        return [self.profile.dataset(count) for count in superclasses]
+
+    def configs(self, **axes: Any) -> list[Config]:
+        """The profile's settings with every combination of `axes`. Parameters replace an axis."""
+        axes = {name: as_list(values) for name, values in ({"seed": self.seeds} | axes).items()}
+        for name, values in self._asked.items():
+            if len(values) > 1 and name not in axes:
+                raise SettingsError(f"{self.name} takes a list only for {', '.join(axes)}.")
+        axes |= self._asked
+        if groups := axes.get("groups", [None])[0]:
+            axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
+        return grid(Config(recipe=self.profile.recipe, **self.profile.settings), **axes)
+
+    def run(self, arms: dict[str, dict[str, Any]] | None = None, **axes: Any) -> pd.DataFrame:
+        """Find or train every run, and return a row for each.
+
+        `arms` are named sets of settings, each crossed with the axes. An arm's own settings hold
+        whatever the parameters say, since its name describes them.
+        """
+        named = [
+            (arm, config.replace(**settings))
+            for arm, settings in (arms or {"": {}}).items()
+            for config in self.configs(**axes)
+        ]
+        configs = [config for _, config in named]
+        runs = batch.train_all(configs, shipped=not self.options.fresh, raise_failures=False)
+        if arms:
+            runs["arm"] = [arm for arm, _ in named]
+        self._runs = runs
+        self._swept = [name for name in dict.fromkeys([*axes, *self._asked]) if name != "seed"]
+        return runs
+
+    def embed(self, runs: pd.DataFrame, points: int, perplexity: float) -> pd.DataFrame:
+        """`runs` with the t-SNE of each in `embedding`, and its cluster quality."""
+        self._runs = embed_all(runs, points, perplexity, shipped=not self.options.fresh)
+        return self._runs
+
+    def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
+        """A row a cell, over seeds, beside the published figure; with any further columns named."""
+        return tables.tidy(runs, self.name, [*self._swept, *settings], list(scores))
+
+    def save(self, table: pd.DataFrame, figure: Figure, *pages: tables.Page) -> None:
+        """Write the CSV, the plot, the pages as Markdown and LaTeX, and the records behind them.
+
+        Raises SclreError afterwards if a run failed.
+        """
+        failed = [row.note for row in self._runs.itertuples() if row.status == "failed"]
+        if files.would_lose_results(self.folder / f"{self.name}.csv", table, bool(failed)):
+            print(f"Kept the fuller {self.name} that is in {self.folder}.", file=sys.stderr)
+        else:
+            files.write(self.folder, self.name, table, figure, pages, self._records())
+        if failed:
+            raise SclreError(f"{len(failed)} runs of {self.name} failed. The first: {failed[0]}")
+
+    def _records(self) -> list[Record]:
+        cells = self._runs.filter(["record", "embedding"]).to_numpy().ravel()
+        return [cell for cell in cells if isinstance(cell, dict)]

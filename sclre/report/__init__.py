@@ -1,0 +1,1 @@
+"""Tables and plots made from records, and the driver that runs the notebooks."""
