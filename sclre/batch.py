@@ -37,7 +37,7 @@ def train_all(
 
     A run that fails does not stop the others; SclreError is raised once they are done. A dataset
     that is absent gives rows that say so. With `shipped`, the records behind the committed tables
-    stand in for runs that the local store lacks.
+    come first, so those tables do not change with what happens to be in the local store.
     """
     jobs = plan(configs, shipped)
     announce(jobs)
@@ -66,10 +66,10 @@ def plan(configs: Iterable[Config], shipped: bool) -> list[Job]:
                 fingerprints[data] = keys.data_fingerprint(job.config)
             job.fingerprint = fingerprints[data]
             job.key = keys.run_key(job.config, job.fingerprint)
-            if record := store.find(job.key):
-                job.record, job.origin = record, "store"
-            elif job.key in records:
+            if job.key in records:
                 job.record, job.origin = records[job.key], "shipped"
+            elif record := store.find(job.key):
+                job.record, job.origin = record, "store"
             elif source_files(manifest):
                 job.origin = "new"
             else:

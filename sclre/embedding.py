@@ -19,14 +19,19 @@ _NEIGHBOURS = 10
 
 def embed_all(runs: pd.DataFrame, points: int, perplexity: float, shipped: bool) -> pd.DataFrame:
     records = store.shipped() if shipped else {}
+    panels = [store.key_of([key, "t-SNE", VERSION, points, float(perplexity)]) for key in runs.key]
+    found = [records.get(key) or store.find(key) for key in panels]
+    # A shipped record has no weights, so a new panel of it means training the run here.
+    weightless = runs.config[(runs.origin == "shipped") & pd.isna(found)]
+    if len(weightless):
+        batch.announce(batch.plan(weightless, shipped=False))
     rows = []
-    for row in tqdm(runs.to_dict("records"), "t-SNE", unit="panel"):
+    each = zip(runs.to_dict("records"), panels, found, strict=True)
+    for row, key, stored in tqdm(each, "t-SNE", len(runs), unit="panel"):
         row |= {"embedding": None, "vector": "", "silhouette": np.nan, "knn_accuracy": np.nan}
         if row["record"]:
-            key = store.key_of([row["key"], "t-SNE", VERSION, points, float(perplexity)])
             try:
-                found = store.find(key) or records.get(key)
-                record = found or _compute(key, row["config"], points, perplexity)
+                record = stored or _compute(key, row["config"], points, perplexity)
                 row |= {"embedding": record, "vector": record["vector"], **record["scores"]}
             except Exception as error:
                 row["status"], row["note"] = batch.why_stopped(row["config"], error)

@@ -13,7 +13,6 @@ from sclre.embedding import embed_all
 from sclre.errors import SclreError, SettingsError
 from sclre.recipes import PROFILES
 from sclre.report import files, tables
-from sclre.runs.store import Record
 
 
 class Experiment:
@@ -26,7 +25,8 @@ class Experiment:
         seeds = self.options.seeds or self.profile.seeds
         self.seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
         self._asked = parsed.settings
-        self._runs = pd.DataFrame()
+        self._parts: dict[str, pd.DataFrame] = {}
+        self._swept: list[str] = []
 
     def datasets(self, *superclasses: int) -> list[str]:
         """The profile's groupings of CIFAR-100, or of the digits."""
@@ -43,11 +43,14 @@ class Experiment:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
         return grid(Config(recipe=self.profile.recipe, **self.profile.settings), **axes)
 
-    def run(self, arms: dict[str, dict[str, Any]] | None = None, **axes: Any) -> pd.DataFrame:
+    def run(
+        self, arms: dict[str, dict[str, Any]] | None = None, part: str = "", **axes: Any
+    ) -> pd.DataFrame:
         """Find or train every run, and return a row for each.
 
         `arms` are named sets of settings, each crossed with the axes. An arm's own settings hold
-        whatever the parameters say, since its name describes them.
+        whatever the parameters say, since its name describes them. A notebook with a second grid
+        names it in `part`; a call replaces the runs of its part, as when a cell is run again.
         """
         named = [
             (arm, config.replace(**settings))
@@ -58,14 +61,14 @@ class Experiment:
         runs = batch.train_all(configs, shipped=not self.options.fresh, raise_failures=False)
         if arms:
             runs["arm"] = [arm for arm, _ in named]
-        self._runs = runs
+        self._parts[part] = runs
         self._swept = [name for name in dict.fromkeys([*axes, *self._asked]) if name != "seed"]
         return runs
 
     def embed(self, runs: pd.DataFrame, points: int, perplexity: float) -> pd.DataFrame:
         """`runs` with the t-SNE of each in `embedding`, and its cluster quality."""
-        self._runs = embed_all(runs, points, perplexity, shipped=not self.options.fresh)
-        return self._runs
+        self._parts[""] = embed_all(runs, points, perplexity, shipped=not self.options.fresh)
+        return self._parts[""]
 
     def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
         """A row a cell, over seeds, beside the published figure; with any further columns named."""
@@ -76,14 +79,12 @@ class Experiment:
 
         Raises SclreError afterwards if a run failed.
         """
-        failed = [row.note for row in self._runs.itertuples() if row.status == "failed"]
+        runs = [run for part in self._parts.values() for run in part.to_dict("records")]
+        failed = [run["note"] for run in runs if run["status"] == "failed"]
+        records = [run[kind] for run in runs for kind in ("record", "embedding") if run.get(kind)]
         if files.would_lose_results(self.folder / f"{self.name}.csv", table, bool(failed)):
             print(f"Kept the fuller {self.name} that is in {self.folder}.", file=sys.stderr)
         else:
-            files.write(self.folder, self.name, table, figure, pages, self._records())
+            files.write(self.folder, self.name, table, figure, pages, records)
         if failed:
             raise SclreError(f"{len(failed)} runs of {self.name} failed. The first: {failed[0]}")
-
-    def _records(self) -> list[Record]:
-        cells = self._runs.filter(["record", "embedding"]).to_numpy().ravel()
-        return [cell for cell in cells if isinstance(cell, dict)]

@@ -1,4 +1,4 @@
-"""A notebook's parameters, checked the same way from JupyterLab, papermill and `sclre reproduce`."""
+"""A notebook's parameters, checked alike from JupyterLab, papermill and `sclre reproduce`."""
 
 import re
 from collections.abc import Iterable

@@ -13,7 +13,7 @@ from sclre.data.augment import NOISE
 def epoch_batches(
     config: Config, labels: Tensor, epoch: int, views: int = 1
 ) -> list[tuple[Tensor, Tensor]]:
-    """Pairs of indices (B,) and noise (B, views, NOISE). They depend on the seed and epoch alone."""
+    """Pairs of indices (B,) and noise (B, views, NOISE). The seed and epoch decide them."""
     images, copies = len(labels), config.fixed_copies or 1
     once, anew = (np.random.default_rng([config.seed, stream]) for stream in (0, epoch + 1))
     noise = once.random((images * copies, views, NOISE), np.float32)

@@ -68,13 +68,13 @@ def decoded(manifest: Manifest, size: int) -> Decoded:
     with _reading(manifest):
         stamps = [(str(file), file.stat()) for file in files]
     state = [VERSION, [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stamps]]
-    shelf = paths.cache_root() / "data" / f"{manifest.name}-{size}px"
-    folder = shelf / hashlib.sha256(repr(state).encode()).hexdigest()[:20]
+    shelf = paths.cache_root() / "data" / f"{manifest.name}-{size}px-{_hash(manifest.folder)[:8]}"
+    folder = shelf / _hash(state)[:20]
     with FileLock(shelf / "lock"):
         data = _open(folder, size)
         if data is None:
-            paths.remove_drafts(shelf)
-            shutil.rmtree(folder, ignore_errors=True)
+            for outdated in filter(Path.is_dir, shelf.iterdir()):
+                shutil.rmtree(outdated)
             with paths.staged(folder) as draft:
                 _build(manifest, files, size, draft)
             data = _open(folder, size)
@@ -94,6 +94,10 @@ def _open(folder: Path, size: int) -> Decoded | None:
     pixels = np.memmap(folder / "pixels", np.uint8, "r").reshape(-1, size, size, 3)
     with np.load(folder / "index.npz") as index:
         return Decoded(pixels, index["rows"], index["split"], index["fine"], str(index["print"]))
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 def _checksum(folder: Path) -> str:
@@ -120,8 +124,7 @@ def _build(manifest: Manifest, files: list[Path], size: int, folder: Path) -> No
     rows = sorted(range(len(entries)), key=entries.__getitem__)
     ordered = [entries[row] for row in rows]
     split, fine, _ = zip(*ordered, strict=True)
-    digest = hashlib.sha256(repr(ordered).encode()).hexdigest()
-    np.savez(folder / "index.npz", rows=rows, split=split, fine=fine, print=digest)
+    np.savez(folder / "index.npz", rows=rows, split=split, fine=fine, print=_hash(ordered))
     (folder / "checksum").write_text(_checksum(folder), encoding="utf-8")
 
 

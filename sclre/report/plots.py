@@ -133,12 +133,16 @@ def _caps(part: pd.DataFrame) -> dict[str, int]:
 
 
 def _legend(figure: Figure, axes: Any) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axis in axes:
         handles, names = axis.get_legend_handles_labels()
         entries.update(zip(names, handles, strict=True))
     if len(entries) > 1:
         columns = 2 if len(entries) == 4 else len(entries)
         figure.legend(
-            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
+            entries.values(),
+            entries.keys(),
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
         )

@@ -98,7 +98,7 @@ def _note(run: pd.Series, published: float) -> str:
         pd.notna(published) and run.recipe != "paper" and "published figure is from another recipe",
         run.note,
     ]
-    return "; ".join(filter(None, parts))
+    return "; ".join(part for part in parts if part)
 
 
 def label(value: Any) -> str:

@@ -1,5 +1,6 @@
 """A description of a user's code that changes whenever the code or what it reads changes."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -10,8 +11,10 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-_LIBRARIES = [sysconfig.get_path("stdlib"), Path(__file__).parents[1]]
+_LIBRARIES = [Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]]
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _CLASS_BOOKKEEPING = {"__dict__", "__weakref__", "__module__", "__firstlineno__", "_abc_impl"}
+_CLASS_BOOKKEEPING |= {"__static_attributes__", "__annotate_func__", "__annotations_cache__"}
 
 
 def describe(thing: Any, inside: tuple[int, ...] = ()) -> Any:
@@ -73,7 +76,8 @@ def _source(thing: Any) -> str:
 
 def _names(code: CodeType) -> set[str]:
     nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return set(code.co_names).union(*nested)
+    loads = [step.argval for step in dis.get_instructions(code) if step.opname in _GLOBAL_LOADS]
+    return set(loads).union(*nested)
 
 
 def _is_library(module: str) -> bool:

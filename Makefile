@@ -1,0 +1,26 @@
+PYTHON ?= python3
+PROFILE ?= demo
+BIN := .venv/bin
+
+.PHONY: reproduce data lab test
+.NOTPARALLEL:
+
+reproduce: .venv/installed
+	$(BIN)/sclre reproduce --profile $(PROFILE) $(ARGS)
+
+data: .venv/installed
+	$(BIN)/sclre data cifar100
+
+lab: .venv/installed
+	$(BIN)/sclre lab
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[test]'
+	touch $@
