@@ -5,9 +5,9 @@ from torch.nn import functional as F
 import sclre
 from sclre.data.manifest import grouping
 from sclre.model import DIM, HEADS, CrossInstanceAttention
-from sclre.training import hardware, objectives
+from sclre.training import objectives
 from sclre.training.cost import model_size
-from sclre.training.networks import _Conv2d, build_network
+from sclre.training.networks import build_network
 from sclre.training.optimisers import orthogonalised
 
 
@@ -67,24 +67,6 @@ def test_methods_start_from_the_same_backbone(tiny):
     configs = sclre.grid(tiny, method=["baseline", "sclre"])
     first, second = (build_network(c, grouping(c.dataset)).backbone.state_dict() for c in configs)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("side", [1, 2, 3])
-def test_convolutions_on_tiny_maps_have_the_right_gradient(side, stride):
-    layer = _Conv2d(512, 512, 3, stride, 1).to(hardware.device(), memory_format=torch.channels_last)
-    x = (
-        torch.randn(62, 512, side, side)
-        .to(layer.weight)
-        .contiguous(memory_format=torch.channels_last)
-    )
-    exact = F.conv2d(x, layer.weight, layer.bias, stride, 1)
-    expected = torch.autograd.grad(exact.square().sum(), layer.weight)[0]
-    for bits in range(10, 23):  # so that reading uninitialised memory shows
-        torch.full((2**bits,), torch.nan)
-    with hardware.autocast():
-        found = torch.autograd.grad(layer(x).float().square().sum(), layer.weight)[0]
-    assert (found - expected).norm() < 0.02 * expected.norm()
 
 
 @pytest.mark.parametrize("shape", [(16, 200), (200, 16)])

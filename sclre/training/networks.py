@@ -11,24 +11,9 @@ from sclre.errors import SettingsError
 from sclre.losses import target_anchors
 from sclre.registry import BACKBONES, METHODS, resolve
 from sclre.training import hardware
+from sclre.training.convolution import Conv2d
 
 _WHITENING_IMAGES = 2000
-
-
-class _Conv2d(nn.Conv2d):
-    """On a 1 x 1 map only the centre of the kernel meets data, so only that is computed.
-
-    It is the same function. But for a strided kernel larger than the map, the CPU's bf16 routine
-    returns uninitialised memory as the weights' gradient (seen in torch 2.14).
-    """
-
-    def forward(self, input: Tensor) -> Tensor:
-        centre = tuple(side // 2 for side in self.kernel_size)
-        plain = self.padding == centre and self.dilation == (1, 1) and self.padding_mode == "zeros"
-        if input.shape[2:] != (1, 1) or not plain or not all(s % 2 for s in self.kernel_size):
-            return super().forward(input)
-        weight = self.weight[:, :, centre[0], centre[1], None, None]
-        return nn.functional.conv2d(input, weight, self.bias, groups=self.groups)
 
 
 def build_network(config: Config, groups: dict[str, str]) -> model.Network:
@@ -39,7 +24,7 @@ def build_network(config: Config, groups: dict[str, str]) -> model.Network:
         backbone = resolve(BACKBONES[config.backbone])(config)
         for module in backbone.modules():
             if type(module) is nn.Conv2d:
-                module.__class__ = _Conv2d
+                module.__class__ = Conv2d
         features = _feature_count(backbone, config)
         projection = attention = None
         if method.head != "linear":
