@@ -93,7 +93,7 @@ def compare(peers: list[list[str]]) -> None:
     rows += [("T", unit, "seconds"), ("fast recipe", seconds, "seconds")]
     rows += [("fast recipe", seconds / unit, "T"), ("fast recipe", memory, "GB")]
     rows += [("fast recipe", accuracy, "% test accuracy")]
-    from sclre.training.hardware import description
+    from sclre.hardware import description
 
     machine = " ".join(f"{name}={value}" for name, value in description().items())
     out = csv.writer(sys.stdout, lineterminator="\n")

@@ -8,6 +8,7 @@ _HOMES = {
     "Config": "config",
     "grid": "config",
     "Experiment": "experiment",
+    "SharingExperiment": "experiment",
     "Run": "api",
     "load": "api",
     "train": "api",
@@ -15,7 +16,7 @@ _HOMES = {
     "register_backbone": "registry",
     "register_method": "registry",
 }
-_MODULES = ("backbones", "errors", "losses", "model")
+_MODULES = ("backbones", "errors", "losses", "model", "sharing")
 __all__ = list(_HOMES)
 
 

@@ -1,8 +1,9 @@
 """Many runs: say what is new and how long it will take, train it, and go on past a failure."""
 
+import contextlib
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,8 @@ from tqdm import tqdm
 
 from sclre import api, keys
 from sclre.config import Config
-from sclre.data.cache import source_files
 from sclre.data.manifest import manifest_of
+from sclre.data.source import source_files
 from sclre.errors import DataAbsent, NoClassifier, SclreError
 from sclre.registry import METHODS
 from sclre.runs import store
@@ -21,7 +22,7 @@ from sclre.runs.store import Record
 
 @dataclass
 class Job:
-    config: Config
+    config: Any  # a Config, or the second paper's
     fingerprint: str = ""
     key: str = ""
     record: Record | None = None
@@ -30,8 +31,33 @@ class Job:
     note: str = ""
 
 
+@dataclass(frozen=True)
+class Kind:
+    """How the runs of one paper are identified, made and costed."""
+
+    fingerprint: Callable[[Any], str]
+    key: Callable[[Any, str], str]
+    obtain: Callable[[Any], Record]
+    seconds: Callable[[Any, str], dict[str, float]]  # by stage; runs may share one
+
+
+def _network_seconds(config: Config, fingerprint: str) -> dict[str, float]:
+    from sclre.training.cost import estimate_seconds
+
+    seconds = {keys.run_key(config, fingerprint): estimate_seconds(config)}
+    first = keys.label_free_key(config, fingerprint)
+    if METHODS[config.method].pretrained and not store.find(first):
+        seconds[first] = estimate_seconds(config, label_free=True)
+    return seconds
+
+
+NETWORKS = Kind(
+    keys.data_fingerprint, keys.run_key, lambda c: api.train(c).record, _network_seconds
+)
+
+
 def train_all(
-    configs: Iterable[Config], shipped: bool = True, raise_failures: bool = True
+    configs: Iterable[Any], shipped: bool = True, raise_failures: bool = True, kind: Kind = NETWORKS
 ) -> pd.DataFrame:
     """A row for each run: its settings, scores, `status` and `record`.
 
@@ -39,12 +65,12 @@ def train_all(
     that is absent gives rows that say so. With `shipped`, the records behind the committed tables
     come first, so those tables do not change with what happens to be in the local store.
     """
-    jobs = plan(configs, shipped)
-    announce(jobs)
+    jobs = plan(configs, shipped, kind)
+    announce(jobs, kind)
     for job in jobs:
         if job.origin == "new":
             try:
-                job.record = api.train(job.config).record
+                job.record = kind.obtain(job.config)
             except Exception as error:  # a user's own loss can raise anything
                 job.status, job.note = why_stopped(job.config, error)
     failures = [job.note for job in jobs if job.status == "failed"]
@@ -53,19 +79,19 @@ def train_all(
     return pd.DataFrame(map(_row, jobs))
 
 
-def plan(configs: Iterable[Config], shipped: bool) -> list[Job]:
+def plan(configs: Iterable[Any], shipped: bool, kind: Kind = NETWORKS) -> list[Job]:
     """Find each run's key and record, without training."""
     jobs = [Job(config) for config in configs]
     records = store.shipped() if shipped else {}
     fingerprints: dict[tuple[str, int], str] = {}
     for job in jobs:
         manifest = manifest_of(job.config.dataset)
-        data = (manifest.name, job.config.image_size)
+        data = (manifest.name, getattr(job.config, "image_size", 0))
         try:
             if data not in fingerprints:
-                fingerprints[data] = keys.data_fingerprint(job.config)
+                fingerprints[data] = kind.fingerprint(job.config)
             job.fingerprint = fingerprints[data]
-            job.key = keys.run_key(job.config, job.fingerprint)
+            job.key = kind.key(job.config, job.fingerprint)
             if job.key in records:
                 job.record, job.origin = records[job.key], "shipped"
             elif record := store.find(job.key):
@@ -93,7 +119,7 @@ def why_stopped(config: Config, error: Exception) -> tuple[str, str]:
     return "failed", note
 
 
-def announce(jobs: list[Job]) -> None:
+def announce(jobs: list[Job], kind: Kind = NETWORKS) -> None:
     found = {
         origin: {j.key: j for j in jobs if j.origin == origin}
         for origin in ("store", "shipped", "new")
@@ -101,24 +127,16 @@ def announce(jobs: list[Job]) -> None:
     text = f"Runs: {len(found['new'])} new, {len(found['store'])} in the store, "
     text += f"{len(found['shipped'])} from shipped records."
     if found["new"]:
-        text += f" Estimated time: {tqdm.format_interval(_estimate(found['new'].values()))}."
+        text += f" Estimated time: {tqdm.format_interval(_estimate(found['new'].values(), kind))}."
     absent = {manifest_of(job.config.dataset).absence for job in jobs if job.status == "absent"}
     print(text, *sorted(absent), sep="\n", file=sys.stderr, flush=True)
 
 
-def _estimate(jobs: Iterable[Job]) -> float:
-    from sclre.training.cost import estimate_seconds
-
-    seconds = {}
+def _estimate(jobs: Iterable[Job], kind: Kind) -> float:
+    seconds: dict[str, float] = {}
     for job in jobs:
-        try:
-            seconds[job.key] = estimate_seconds(job.config)
-        except Exception:  # training meets the same error, and reports it
-            continue
-        if METHODS[job.config.method].pretrained:
-            first = keys.label_free_key(job.config, job.fingerprint)
-            if not store.find(first):
-                seconds[first] = estimate_seconds(job.config, label_free=True)
+        with contextlib.suppress(Exception):  # training meets the same error, and reports it
+            seconds |= kind.seconds(job.config, job.fingerprint)
     return sum(seconds.values())
 
 
@@ -127,6 +145,7 @@ def _row(job: Job) -> dict[str, Any]:
     row |= dict.fromkeys(("accuracy", "mean_recall", "majority_rate", "cpu_seconds"), float("nan"))
     if record := job.record:
         row |= record["scores"] | {"status": "at chance" if api.at_chance(record) else "ok"}
+        row["note"] = record.get("note", "")
         row["cpu_seconds"] = record["cpu_seconds"] + record.get("label_free", {}).get(
             "cpu_seconds", 0
         )

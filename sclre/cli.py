@@ -105,14 +105,14 @@ def predict(model: Path, images: tuple[Path, ...]) -> None:
 def data(name: str | None, yes: bool) -> None:
     """List the datasets and where they are looked for; or download and check NAME."""
     from sclre.config import Config
-    from sclre.data import cache, download
+    from sclre.data import cache, download, features, source
     from sclre.data.manifest import manifests
     from sclre.errors import DataError
 
     if name is None:
         for manifest in manifests().values():
             try:
-                files = cache.source_files(manifest)
+                files = source.source_files(manifest)
                 state = f"found: {os.path.commonpath(files)}" if files else manifest.absence
             except DataError as error:
                 state = str(error)
@@ -129,10 +129,12 @@ def data(name: str | None, yes: bool) -> None:
                 f"Download {size / 1e9:.0f} GB into {manifest.folder}?", abort=True, err=True
             )
         download.download(manifest)
-    decoded = cache.decoded(manifest, Config(dataset=next(iter(manifest.datasets))).image_size)
-    click.echo(
-        f"{manifest.name}: {len(decoded.rows):,} images, checked. Credit: {manifest.credit}."
-    )
+    if hasattr(source.reader(manifest), "samples"):
+        size = Config(dataset=next(iter(manifest.datasets))).image_size
+        count = len(cache.decoded(manifest, size).rows)
+    else:
+        count = len(features.load(manifest)[0].labels)
+    click.echo(f"{manifest.name}: {count:,} images, checked. Credit: {manifest.credit}.")
 
 
 @main.command(context_settings={"ignore_unknown_options": True})

@@ -66,8 +66,9 @@ def _test_vectors(config: Config, points: int) -> tuple[str, Any, Any, list[str]
     """The same images whatever the run: evenly spaced in the test split's canonical order."""
     from torch.nn.functional import normalize
 
+    from sclre import hardware
     from sclre.data.splits import load_splits
-    from sclre.training import hardware, stages
+    from sclre.training import stages
 
     model, method = api.train(config).model, METHODS[config.method]
     test = load_splits(config, hardware.device()).test

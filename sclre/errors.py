@@ -28,6 +28,14 @@ class Diverged(SclreError):
     pass
 
 
+class InputError(DataError, ValueError):
+    """Arrays that an estimator cannot take; scikit-learn expects a ValueError."""
+
+
+class TooLarge(SclreError, MemoryError):
+    pass
+
+
 class AtChanceWarning(UserWarning):
     """A run did no better than always answering the largest superclass."""
 

@@ -18,12 +18,15 @@ from sclre.report import files, tables
 class Experiment:
     """Made in the cell after the parameters, as `Experiment("table1", globals())`."""
 
+    kind = batch.NETWORKS
+
     def __init__(self, name: str, namespace: dict[str, Any], **own: Any) -> None:
         parsed = parameters.parse(parameters.of_notebook(namespace), **own)
         self.name, self.options, self.folder = name, parsed.options, parsed.folder
         self.profile = PROFILES[self.options.profile]
         seeds = self.options.seeds or self.profile.seeds
         self.seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
+        self._base: Any = Config(recipe=self.profile.recipe, **self.profile.settings)
         self._asked = parsed.settings
         self._parts: dict[str, pd.DataFrame] = {}
         self._swept: list[str] = []
@@ -41,7 +44,7 @@ class Experiment:
         axes |= self._asked
         if groups := axes.get("groups", [None])[0]:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
-        return grid(Config(recipe=self.profile.recipe, **self.profile.settings), **axes)
+        return grid(self._base, **axes)
 
     def run(
         self, arms: dict[str, dict[str, Any]] | None = None, part: str = "", **axes: Any
@@ -58,7 +61,7 @@ class Experiment:
             for config in self.configs(**axes)
         ]
         configs = [config for _, config in named]
-        runs = batch.train_all(configs, shipped=not self.options.fresh, raise_failures=False)
+        runs = batch.train_all(configs, not self.options.fresh, False, self.kind)
         if arms:
             runs["arm"] = [arm for arm, _ in named]
         self._parts[part] = runs
@@ -88,3 +91,26 @@ class Experiment:
             files.write(self.folder, self.name, table, figure, pages, records)
         if failed:
             raise SclreError(f"{len(failed)} runs of {self.name} failed. The first: {failed[0]}")
+
+
+class SharingExperiment(Experiment):
+    """For the second paper. A seed is a random split; real data gets three unless asked."""
+
+    def __init__(self, name: str, namespace: dict[str, Any], **own: Any) -> None:
+        from sclre.sharing import config, protocol
+
+        super().__init__(name, namespace, **own)
+        self.kind = batch.Kind(
+            config.data_fingerprint, config.run_key, protocol.obtain, protocol.estimate_seconds
+        )
+        self._base = config.SharingConfig()
+        self.dataset = "awa1" if self.profile.real_data else "digits-4"
+        if not self.options.seeds:
+            self.seeds = [0, 1, 2] if self.profile.real_data else [0, 1]
+        for setting in sorted(set(self._asked) - {"dataset", "groups", "seed"}):
+            print(f"{setting} is a setting of SCLRE; {name} does not use it.", file=sys.stderr)
+            del self._asked[setting]
+
+    def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
+        runs = runs.assign(recipe="kernel", epochs=float("nan"), score_test=True)
+        return super().table(runs, "val_accuracy", *scores, settings=settings)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, create_model
 
 from sclre.config import Config, Int, as_list, explain, setting_name
 from sclre.data.manifest import grouping
@@ -33,8 +33,10 @@ class Parameters:
 
 
 def parse(given: dict[str, Any], **own: Any) -> Parameters:
-    """`own` are the defaults of parameters that one notebook adds; they are positive numbers."""
-    fields: dict[str, Any] = {name: (type(v), Field(v, gt=0)) for name, v in own.items()}
+    """`own` are the defaults of parameters that one notebook adds; they are positive numbers,
+    or lists of them.
+    """
+    fields: dict[str, Any] = {name: (_positive(default), default) for name, default in own.items()}
     schema = create_model("NotebookOptions", __base__=Options, **fields)
     given = {setting_name(name, schema.model_fields): value for name, value in given.items()}
     given = {name: from_text(value) for name, value in given.items() if value is not None}
@@ -50,7 +52,9 @@ def parse(given: dict[str, Any], **own: Any) -> Parameters:
         if name in Config.model_fields
     }
     changed = options.model_dump(exclude_defaults=True, exclude={"profile", "out"}) | settings
-    changed |= {name: float(getattr(options, name)) for name in own if name in given}
+    changed |= {
+        name: [*map(float, as_list(getattr(options, name)))] for name in own if name in given
+    }
     if "groups" in changed:  # another file under the same name is another experiment
         changed["groups"] = [_contents(path) for path in changed["groups"]]
     tag = "-".join(["", *sorted(changed)[:4], key_of(changed)[:6]]) if changed else ""
@@ -97,6 +101,13 @@ def only_dataset(datasets: list[str], groups: Path) -> str:
     """Which of a table's datasets a groups file replaces: the one with as many superclasses."""
     count = len(set(grouping(datasets[0], groups).values()))
     return next((name for name in datasets if name.endswith(f"-{count}")), datasets[0])
+
+
+def _positive(default: Any) -> Any:
+    if isinstance(default, list):
+        items = list[_positive(default[0])]  # type: ignore[misc,valid-type]
+        return Annotated[items, Field(min_length=1), BeforeValidator(as_list)]
+    return Annotated[type(default), Field(gt=0)]
 
 
 def _checked(name: str, values: list[Any]) -> list[Any]:

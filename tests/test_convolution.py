@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from sclre.training import hardware
+from sclre import hardware
 from sclre.training.convolution import Conv2d, winograd
 
 

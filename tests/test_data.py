@@ -21,6 +21,7 @@ import sclre
 from sclre import keys
 from sclre.data import cache
 from sclre.data.manifest import Download, manifests
+from sclre.data.source import source_files
 from sclre.data.splits import load_splits
 from sclre.errors import DataAbsent, DataError
 
@@ -145,7 +146,7 @@ def test_absent_data_says_where_it_looked_and_what_to_do(cifar, cli):
 @pytest.mark.parametrize("damage", ["cut", "emptied", "removed"])
 def test_damaged_data_is_refused(cifar, write, damage):
     write(cifar.folder)
-    file = cache.source_files(cifar)[-1]
+    file = source_files(cifar)[-1]
     content = file.read_bytes()
     file.unlink()
     if damage != "removed":
@@ -200,7 +201,7 @@ def serve(tmp_path):
 
         def offer(file, content, **details):
             put(tmp_path / "served" / file, content)
-            details = {"sha256": hashlib.sha256(content).hexdigest(), **details}
+            details = {"checksum": hashlib.sha256(content).hexdigest(), **details}
             return Download(
                 url=f"http://127.0.0.1:{server.server_port}/{file}", file=file, **details
             )
@@ -216,7 +217,7 @@ def test_download_is_checked_before_it_takes_its_name(cifar, shrink, serve, cli,
     put(tmp_path / "served" / item.file, content[:-100])
     failed = cli("data", "cifar100")
     assert failed.exit_code == 1 and "SHA256" in failed.output
-    assert cache.source_files(cifar) == []
+    assert source_files(cifar) == []
     put(tmp_path / "served" / item.file, content)
     assert "40 images, checked" in cli("data", "cifar100-4").output
     (tmp_path / "served" / item.file).unlink()
@@ -227,7 +228,7 @@ def test_a_large_download_is_asked_about_first(cifar, shrink, serve, cli):
     item = serve("cifar-100-python.tar.gz", tar_of(pickles()), unpack=False, bytes=6 * 10**9)
     shrink("cifar100", downloads=[item])
     assert "Download 6 GB" in cli("data", "cifar100", input="n\n").output
-    assert cache.source_files(cifar) == []
+    assert source_files(cifar) == []
     assert cli("data", "cifar100", input="y\n").exit_code == 0
 
 

@@ -49,7 +49,8 @@ def test_the_demo_writes_every_result(demo, name):
     if name != "tour":
         assert set(table) >= TIDY and table.published.isna().all()
         assert table.accuracy[table.status != "no classifier"].notna().all()
-        assert "Recipe: fast" in (results / f"{name}.md").read_text()
+        scope = "Random splits: 2" if name.startswith("sharing") else "Recipe: fast"
+        assert scope in (results / f"{name}.md").read_text()
         assert r"\toprule" in (results / f"{name}.tex").read_text()
 
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import sclre
-from sclre import api, keys, registry
+from sclre import api, hardware, keys, registry
 from sclre.data.manifest import grouping
 from sclre.data.splits import load_splits
 from sclre.errors import AtChanceWarning, Diverged, NoClassifier, SclreError, SettingsError
 from sclre.recipes import RECIPES
 from sclre.runs import store
-from sclre.training import hardware, stages
+from sclre.training import stages
 from sclre.training.loop import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sclre.errors.AtChanceWarning")

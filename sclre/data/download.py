@@ -1,6 +1,8 @@
 """Fetch a manifest's archives. Nothing takes its final name before it is whole."""
 
+import re
 import tarfile
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -8,8 +10,8 @@ import pooch
 from filelock import FileLock
 
 from sclre import paths
-from sclre.data.cache import source_files
 from sclre.data.manifest import Download, Manifest
+from sclre.data.source import source_files
 from sclre.errors import DataError
 
 ASK_ABOVE_BYTES = 5 * 10**9
@@ -21,7 +23,14 @@ def download(manifest: Manifest) -> None:
             paths.remove_drafts(manifest.folder)
             for item in missing(manifest):
                 _fetch(item, _target(manifest, item))
-    except (OSError, ValueError, EOFError, tarfile.TarError, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise DataError(
             f"Could not download {manifest.name} into {manifest.folder}: {error}\n"
             f"Try again, or set SCLRE_DATA to another folder. {manifest.instructions}"
@@ -39,13 +48,16 @@ def missing(manifest: Manifest) -> list[Download]:
 
 
 def _target(manifest: Manifest, item: Download) -> Path:
-    return manifest.folder / (item.file.split(".tar")[0] if item.unpack else item.file)
+    return manifest.folder / (re.sub(r"\.(tar|zip).*", "", item.file) if item.unpack else item.file)
 
 
 def _fetch(item: Download, target: Path) -> None:
     pooch.get_logger().setLevel("WARNING")
     with paths.staged(target) as draft:
-        archive = pooch.retrieve(item.url, item.sha256, item.file, draft.parent, progressbar=True)
-        if item.unpack:
+        archive = pooch.retrieve(item.url, item.checksum, item.file, draft.parent, progressbar=True)
+        if item.unpack and item.file.endswith(".zip"):
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(draft)
+        elif item.unpack:
             with tarfile.open(archive) as members:
                 members.extractall(draft, filter="data")

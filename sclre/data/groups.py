@@ -11,8 +11,11 @@ from sclre.errors import DataError, suggestion
 Row = tuple[int, list[str]]
 
 
-def read_groups(path: Path, fine_classes: list[str]) -> dict[str, str]:
-    """The superclass of each of `fine_classes`. Names match whatever their case and spacing."""
+def read_groups(path: Path, fine_classes: list[str], partial: bool = False) -> dict[str, str]:
+    """The superclass of each of `fine_classes`. Names match whatever their case and spacing.
+
+    If `partial`, a class may be in no superclass, and gets "".
+    """
     known = {_plain(name): name for name in fine_classes}
     rows = _rows(path, known)
     start = next((i for i, (_, cells) in enumerate(rows) if _is_entry(cells, known)), None)
@@ -32,15 +35,18 @@ def read_groups(path: Path, fine_classes: list[str]) -> dict[str, str]:
             raise DataError(f"{where} {cells[0]!r} is not a fine class of this dataset.{hint}")
         fine = known[_plain(cells[0])]
         if not _is_entry(cells, known):
+            if partial:
+                continue
             raise DataError(f"{where} {fine!r} has no superclass in the second column.")
         superclass = spellings.setdefault(_plain(cells[1]), cells[1])
         if groups.setdefault(fine, superclass) != superclass:
             raise DataError(f"{where} {fine!r} is in both {groups[fine]!r} and {superclass!r}.")
-    if missing := [name for name in fine_classes if name not in groups]:
+    missing = [name for name in fine_classes if name not in groups]
+    if missing and not partial:
         raise DataError(f"{path} gives no superclass for {_some(missing)}.")
     if len(spellings) < 2:
         raise DataError(f"{path} has one superclass only; at least two are needed.")
-    return {name: groups[name] for name in fine_classes}
+    return {name: groups.get(name, "") for name in fine_classes}
 
 
 def _rows(path: Path, known: dict[str, str]) -> list[Row]:
@@ -68,7 +74,7 @@ def _is_entry(cells: list[str], known: dict[str, str]) -> bool:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
+    return re.sub(r"[\s_+]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def _some(names: list[str]) -> str:

@@ -20,7 +20,7 @@ class Download(_Entry):
     url: str
     file: str
     bytes: int | None = None
-    sha256: str | None = None
+    checksum: str | None = None  # SHA-256, or "md5:..."
     unpack: bool = True
 
 
@@ -28,6 +28,7 @@ class Grouping(_Entry):
     title: str
     provenance: str
     reconstructed: bool = False
+    file: str | None = None  # in groups/, if not named after the dataset
 
 
 class Manifest(_Entry):
@@ -79,8 +80,11 @@ def manifest_of(dataset: str) -> Manifest:
 
 
 def grouping(dataset: str, replacement: Path | None = None) -> dict[str, str]:
-    """Fine class to superclass, in the order of the source's fine labels."""
+    """Fine class to superclass, in the order of the source's fine labels; "" if it is in none."""
+    manifest = manifest_of(dataset)
     if replacement is not None:
-        return read_groups(replacement, manifest_of(dataset).fine_classes)
-    rows = (paths.MANIFESTS / "groups" / f"{dataset}.csv").read_text(encoding="utf-8").splitlines()
+        partial = not all(grouping(dataset).values())
+        return read_groups(replacement, manifest.fine_classes, partial)
+    file = manifest.datasets[dataset].file or f"{dataset}.csv"
+    rows = (paths.MANIFESTS / "groups" / file).read_text(encoding="utf-8").splitlines()
     return dict(row.split(",") for row in rows[1:])

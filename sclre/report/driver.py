@@ -47,7 +47,9 @@ def reproduce(chosen: list[Path], given: dict[str, Any]) -> list[str]:
     for number, file in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {file.stem}", file=sys.stderr, flush=True)
         values = common | {name: given[name] for name in own[file] if name in given}
-        executed = parameters.parse(values, **dict.fromkeys(own[file], 1.0)).folder / "executed"
+        executed = (
+            parameters.parse(values, **{name: [1.0] for name in own[file]}).folder / "executed"
+        )
         executed.mkdir(parents=True, exist_ok=True)
         try:
             papermill.execute_notebook(

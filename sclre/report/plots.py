@@ -12,15 +12,15 @@ from matplotlib.figure import Figure
 
 from sclre.report.tables import label, titled
 
-_PALETTE = [sns.color_palette("colorblind")[index] for index in (0, 1, 2, 4, 3, 9, 7, 5, 8, 6)]
-_MARKERS = "os^vDP*X<>"
-_OURS: dict[str, Any] = {"color": _PALETTE[0], "marker": "o", "capsize": 3, "label": "ours"}
+PALETTE = [sns.color_palette("colorblind")[index] for index in (0, 1, 2, 4, 3, 9, 7, 5, 8, 6)]
+MARKERS = "os^vDP*X<>"
+_OURS: dict[str, Any] = {"color": PALETTE[0], "marker": "o", "capsize": 3, "label": "ours"}
 _PUBLISHED: dict[str, Any] = {"color": "0.2", "marker": "D", "mfc": "none", "label": "published"}
 
 
 def canvas(rows: int, columns: int, size: tuple[float, float], **shared: Any) -> tuple[Figure, Any]:
     """A figure and its grid of axes, in the project's style."""
-    sns.set_theme("paper", "whitegrid", _PALETTE, font="DejaVu Sans", font_scale=1.1)
+    sns.set_theme("paper", "whitegrid", PALETTE, font="DejaVu Sans", font_scale=1.1)
     return plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", **shared)
 
 
@@ -54,7 +54,7 @@ def sweep(table: pd.DataFrame, setting: str, xlabel: str) -> Figure:
     figure, [[axis]] = canvas(1, 1, (6.5, 3.8))
     values = list(table[setting].unique())
     lines = titled(table).groupby(["dataset", "method"], sort=False)
-    for ((_, method), part), colour, marker in zip(lines, cycle(_PALETTE), cycle(_MARKERS)):
+    for ((_, method), part), colour, marker in zip(lines, cycle(PALETTE), cycle(MARKERS)):
         x, style = part[setting].map(values.index), {"color": colour, "marker": marker}
         ours = _OURS | _caps(part) | style | {"label": f"{label(method)}, ours"}
         axis.errorbar(x, part.accuracy, part.ci95.fillna(0), **ours)
@@ -74,7 +74,7 @@ def curves(history: pd.DataFrame, panels: dict[str, dict[str, str]]) -> Figure:
     figure, axes = canvas(len(groups), len(panels), size, sharey="col")
     for row, (dataset, part) in zip(axes, groups, strict=True):
         for axis, (ylabel, columns) in zip(row, panels.items(), strict=True):
-            for (column, name), marker in zip(columns.items(), _MARKERS, strict=False):
+            for (column, name), marker in zip(columns.items(), MARKERS, strict=False):
                 colour = None if len(columns) > 1 else "0.2"
                 axis.plot(part.epoch, part[column], marker=marker, color=colour, label=name or None)
             axis.set(xlabel="epoch", ylabel=ylabel, title=dataset)
@@ -123,7 +123,7 @@ def heatmaps(panels: dict[str, tuple[Any, Any, Any]]) -> Figure:
 
 def scatter(axis: Axes, x: Any, y: Any, labels: Any, classes: list[str], size: float = 4) -> None:
     x, y, labels = map(np.asarray, (x, y, labels))
-    for (index, name), colour, marker in zip(enumerate(classes), cycle(_PALETTE), cycle(_MARKERS)):
+    for (index, name), colour, marker in zip(enumerate(classes), cycle(PALETTE), cycle(MARKERS)):
         own = labels == index
         axis.scatter(x[own], y[own], size, color=colour, marker=marker, linewidths=0, label=name)
 

@@ -12,6 +12,14 @@ from sclre.data.manifest import manifest_of
 
 _WORST_FIRST = ("failed", "absent", "no classifier", "at chance", "ok")
 _METHOD_TITLES = {"baseline": "Baseline", "supcon": "SupCon", "simclr": "SimCLR", "sclre": "SCLRE"}
+_METHOD_TITLES |= {
+    "svm": "No sharing",
+    "dap": "No sharing + attributes",
+    "one-vs-rest": "One against rest (control)",
+    "same-level": "Sharing, same level",
+    "auxiliary": "Sharing + auxiliary tasks",
+    "ours": "Learned kernel (ours)",
+}
 
 
 @dataclass
@@ -95,7 +103,9 @@ def _note(run: pd.Series, published: float) -> str:
         run.config.reconstructed and "grouping is a model-labelled reconstruction",
         manifest_of(run.dataset).note,
         not run.score_test and "scored on validation data",
-        pd.notna(published) and run.recipe != "paper" and "published figure is from another recipe",
+        pd.notna(published)
+        and run.recipe not in ("paper", "kernel")
+        and "published figure is from another recipe",
         run.note,
     ]
     return "; ".join(part for part in parts if part)
@@ -112,6 +122,11 @@ def label(value: Any) -> str:
 
 def titled(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(dataset=[manifest_of(name).datasets[name].title for name in table.dataset])
+
+
+def of_score(table: pd.DataFrame, score: str) -> pd.DataFrame:
+    """`table` with another score in the accuracy's place, for `pivot`."""
+    return table.assign(accuracy=table[score], ci95=math.nan, published=math.nan)
 
 
 def pivot(title: str, table: pd.DataFrame, rows: str, columns: str, *notes: str) -> Page:
@@ -187,10 +202,16 @@ def _footnotes(table: pd.DataFrame) -> list[str]:
     def each(column: str) -> str:
         return " or ".join(map(str, table[column].unique()))
 
-    scope = f"Accuracy in percent. Recipe: {each('recipe')}; epochs: {each('epochs')}; "
-    notes = [scope + f"seeds: {each('seeds')}."]
+    if table.epochs.isna().all():  # the second paper
+        scope, origin = f"Random splits: {each('seeds')}", "from six features"
+    else:
+        scope = f"Recipe: {each('recipe')}; epochs: {each('epochs')}; seeds: {each('seeds')}"
+        origin = "from 200 epochs of a ResNet"
+    notes = [
+        f"Accuracy in percent. {scope}." + " ± is a 95% interval." * table.ci95.notna().any().item()
+    ]
     if table.published.notna().any():
-        notes.append("In parentheses: the published figure, from 200 epochs of a ResNet.")
+        notes.append(f"In parentheses: the published figure, {origin}.")
     for dataset, part in titled(table).groupby("dataset", sort=False):
         parts = dict.fromkeys(piece for note in part.note for piece in note.split("; ") if piece)
         parts.pop("published figure is from another recipe", None)

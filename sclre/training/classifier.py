@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from sclre import paths
+from sclre import hardware, paths
 from sclre.config import Config
 from sclre.data import images as decoding
 from sclre.data.augment import normalise
@@ -25,7 +25,6 @@ from sclre.data.splits import superclasses
 from sclre.errors import DataError, SclreError
 from sclre.model import Network, Output
 from sclre.registry import METHODS
-from sclre.training import hardware
 from sclre.training.networks import build_network
 
 FORMAT = 1

@@ -5,11 +5,12 @@ import time
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from sclre import hardware
 from sclre.config import Config
 from sclre.data.augment import NOISE
 from sclre.data.manifest import grouping, manifest_of
 from sclre.data.splits import VALIDATE_EVERY
-from sclre.training import hardware, stages
+from sclre.training import stages
 from sclre.training.networks import build_network
 
 _SCORING_COST = 0.6  # an fp32 forward pass, against a training pass

@@ -11,14 +11,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from sclre import paths
+from sclre import hardware, paths
 from sclre.config import Config
 from sclre.data.augment import augment
 from sclre.data.batches import epoch_batches
 from sclre.errors import Diverged
 from sclre.model import Network
 from sclre.runs.store import CHECKPOINT
-from sclre.training import hardware
 from sclre.training.objectives import Objective
 from sclre.training.optimisers import build_optimisers, set_rates
 

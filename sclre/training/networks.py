@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from sclre import model
+from sclre import hardware, model
 from sclre.backbones import Whitening
 from sclre.config import Config
 from sclre.data.augment import normalise
 from sclre.errors import SettingsError
 from sclre.losses import target_anchors
 from sclre.registry import BACKBONES, METHODS, resolve
-from sclre.training import hardware
 from sclre.training.convolution import Conv2d
 
 _WHITENING_IMAGES = 2000

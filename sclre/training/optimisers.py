@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 
+from sclre import hardware
 from sclre.config import Config
 from sclre.model import Network
-from sclre.training import hardware
 
 _DECAY_SHARE = 0.6  # of the steps
 _NORM_LR = 0.01  # for the backbone's batch norms and biases

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from sclre import hardware
 from sclre.data.splits import Split, Splits
 from sclre.errors import Diverged
-from sclre.training import hardware
 from sclre.training.classifier import Classifier
 
 PAPER_BATCH = 64

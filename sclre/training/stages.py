@@ -1,19 +1,17 @@
 """The two kinds of run: SimCLR's label-free stage, and supervised training with its scoring."""
 
-import platform
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 
-from sclre import paths
+from sclre import hardware, paths
 from sclre.config import Config
 from sclre.data.splits import load_splits
 from sclre.model import Network
 from sclre.registry import METHODS, resolve
-from sclre.training import hardware, objectives, scoring
+from sclre.training import objectives, scoring
 from sclre.training.classifier import Classifier
 from sclre.training.loop import Trainer
 from sclre.training.networks import build_network, fit_whitening
@@ -75,12 +73,11 @@ def train_supervised(config: Config, folder: Path, encoder: Path | None = None) 
 
 
 def _record(history: list[dict[str, Any]]) -> dict[str, Any]:
-    versions = {name: version(name) for name in ("sclre", "torch")}
     return {
         "history": history,
         **{
             name: round(sum(row[name] for row in history), 1) for name in ("seconds", "cpu_seconds")
         },
         "hardware": hardware.description(),
-        "versions": versions | {"python": platform.python_version()},
+        "versions": hardware.versions("torch"),
     }

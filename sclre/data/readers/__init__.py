@@ -1,12 +1,16 @@
-"""A reader for each manifest, in the module of the same name. Each has two functions:
+"""A reader for each manifest, in the module of the same name.
 
 `files(folder)` lists what it would read, and nothing if the dataset is absent.
 `samples(files, fine_classes)` yields the images. Without a "val" split, one is carved out.
+`features(files, fine_classes)` returns ready-made features, for the second paper.
 """
 
+import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from sclre import paths
 from sclre.data import images
@@ -16,6 +20,30 @@ class Sample(NamedTuple):
     split: str  # "train", "val" or "test"
     fine_class: str
     image: images.Source
+
+
+class Features(NamedTuple):
+    blocks: dict[str, np.ndarray]  # (images, length) for each kind of feature
+    labels: np.ndarray  # into the manifest's fine classes
+    attributes: np.ndarray  # (fine classes, attributes), of 0 and 1
+    histograms: bool = True
+    note: str = ""
+
+
+class ArraysOnly(pickle.Unpickler):
+    """Builds plain containers and NumPy arrays, and refuses to import anything else."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        module = module.replace("numpy.core.", "numpy._core.")
+        if f"{module}.{name}" not in (
+            "numpy._core.multiarray._reconstruct",
+            "numpy._core.numeric._frombuffer",
+            "numpy.ndarray",
+            "numpy.dtype",
+            "_codecs.encode",
+        ):
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was refused")
+        return super().find_class(module, name)
 
 
 def image_files(*folders: Path) -> list[Path]:

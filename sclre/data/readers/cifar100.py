@@ -1,15 +1,14 @@
 """CIFAR-100 from the official archive (packed or not), parquet files or class folders."""
 
-import pickle
 import tarfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow.parquet
 
-from sclre.data.readers import Sample, class_folder_samples, image_files, locate
+from sclre.data.readers import ArraysOnly, Sample, class_folder_samples, image_files, locate
 
 SPLITS = ("train", "test")
 
@@ -47,24 +46,8 @@ def samples(files: list[Path], fine_classes: list[str]) -> Iterator[Sample]:
         yield from class_folder_samples(files)
 
 
-class _ArraysOnly(pickle.Unpickler):
-    """Builds plain containers and NumPy arrays, and refuses to import anything else."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = module.replace("numpy.core.", "numpy._core.")
-        if f"{module}.{name}" not in (
-            "numpy._core.multiarray._reconstruct",
-            "numpy._core.numeric._frombuffer",
-            "numpy.ndarray",
-            "numpy.dtype",
-            "_codecs.encode",
-        ):
-            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was refused")
-        return super().find_class(module, name)
-
-
 def _unpickled(stream: IO[bytes], split: str, fine_classes: list[str]) -> Iterator[Sample]:
-    batch = _ArraysOnly(stream, encoding="latin1").load()
+    batch = ArraysOnly(stream, encoding="latin1").load()
     pixels = np.asarray(batch["data"]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
     for image, label in zip(pixels, batch["fine_labels"], strict=True):
         yield Sample(split, fine_classes[label], image)

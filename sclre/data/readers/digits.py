@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from sclre.data.readers import Sample
+import numpy as np
+
+from sclre.data.readers import Features, Sample
+
+# The strokes of a seven-segment display, clockwise from the top and then the middle.
+_LIT = ("abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg")
 
 
 def files(folder: Path) -> list[Path]:
@@ -18,3 +23,12 @@ def samples(files: list[Path], fine_classes: list[str]) -> Iterator[Sample]:
     digits = load_digits()
     for index, (image, digit) in enumerate(zip(digits.images, digits.target, strict=True)):
         yield Sample("train" if index % 5 else "test", str(digit), image / 16)
+
+
+def features(files: list[Path], fine_classes: list[str]) -> Features:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    profiles = np.hstack([digits.images.sum(1), digits.images.sum(2)])
+    strokes = np.array([[stroke in lit for stroke in "abcdefg"] for lit in _LIT])
+    return Features({"pixels": digits.data, "profiles": profiles}, digits.target, strokes)

@@ -6,6 +6,7 @@ import functools
 import os
 import platform
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -66,11 +67,17 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def description() -> dict[str, Any]:
-    name = torch.cuda.get_device_name() if device().type == "cuda" else _processor()
+    name = torch.cuda.get_device_name() if device().type == "cuda" else processor()
     return {"device": name, "threads": torch.get_num_threads(), "precision": precision()}
 
 
-def _processor() -> str:
+def versions(*libraries: str) -> dict[str, str]:
+    return {name: version(name) for name in ("sclre", *libraries)} | {
+        "python": platform.python_version()
+    }
+
+
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
