@@ -47,20 +47,27 @@ class Run:
 
     @cached_property
     def model(self) -> "Classifier":
-        return load(store.folder_of(self.record["key"]))
+        from sclre.training import folder
+        from sclre.training.classifier import Classifier
+
+        with folder.opened(store.folder_of(self.record["key"])) as contents:
+            return Classifier.from_contents(*contents)
+
+    @property
+    def summary(self) -> str:
+        scores, split = self.record["scores"], "test" if self.config.score_test else "validation"
+        return (
+            f"{self.config.dataset} {self.config.method}: {split} accuracy {self.accuracy:.2f}%, "
+            f"mean recall {scores['mean_recall']:.2f}%, "
+            f"majority rate {scores['majority_rate']:.2f}%"
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that stands alone."""
-        from sclre.training.classifier import check_destination
+        from sclre.training.folder import check_destination
 
         check_destination(Path(folder))
         self.model.save(Path(folder), self.record)
-
-
-def load(folder: str | os.PathLike[str]) -> "Classifier":
-    from sclre.training.classifier import Classifier
-
-    return Classifier.load(Path(folder))
 
 
 def train(config: Config) -> Run:

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sclre.config import Config
+from sclre.data.augment import MEAN, STD
+from sclre.errors import SettingsError, suggestion
 
 
 class Whitening(nn.Module):
@@ -72,3 +74,48 @@ def resnet(config: Config) -> nn.Module:
         if isinstance(module, nn.Conv2d):
             module.reset_parameters()
     return net
+
+
+class Pretrained(nn.Module):
+    """A frozen timm encoder. Its features are centred and scaled as `fit` found them."""
+
+    mean: Tensor
+    std: Tensor
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, config: Config, download: bool = False) -> None:
+        import timm
+
+        super().__init__()
+        name = config.backbone
+        # Registered names only: a hub address in a model folder would be fetched on loading.
+        try:
+            card = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+        except RuntimeError:  # an unknown tag
+            card = None
+        if card is None or not card.has_weights:
+            hint = suggestion(name, timm.list_pretrained())
+            raise SettingsError(f"{name!r} is not a pretrained model of timm.{hint}")
+        size: dict[str, Any] = {"img_size": config.image_size} if card.fixed_input_size else {}
+        self.net = timm.create_model(name, pretrained=download, num_classes=0, **size)
+        self.requires_grad_(False).eval()
+        self.register_buffer("mean", torch.tensor(card.mean)[:, None, None])
+        self.register_buffer("std", torch.tensor(card.std)[:, None, None])
+        self.register_buffer(
+            "centre", torch.zeros(getattr(self.net, "head_hidden_size", 0) or self.net.num_features)
+        )
+        self.register_buffer("scale", torch.ones(()))
+
+    def fit(self, raw: Tensor) -> None:
+        self.centre.copy_(raw.mean(0))
+        self.scale.copy_((raw - self.centre).square().mean().sqrt().clamp(min=1e-12))
+
+    def raw(self, images: Tensor) -> Tensor:
+        return self.net((images * STD + MEAN - self.mean) / self.std)
+
+    def standardised(self, raw: Tensor) -> Tensor:
+        return (raw - self.centre) / self.scale
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.standardised(self.raw(images))

@@ -12,6 +12,7 @@ import click
 from sclre.errors import SclreError, SettingsError, unknown
 
 _PATH = click.Path(path_type=Path)
+_GROUPS = click.option("--groups", type=_PATH, help="A CSV or .xlsx of fine class and superclass.")
 
 
 class _Commands(click.Group):
@@ -49,13 +50,15 @@ def reproduce(
 
 @main.command()
 @click.argument("dataset", metavar="DATA")
-@click.option("--groups", type=_PATH, help="A CSV of fine class and superclass.")
-@click.option("--recipe", help="fast (the default), paper or released.")
-@click.option("--method", help="sclre (the default), baseline, supcon, simclr or a variant.")
+@_GROUPS
+@click.option("--recipe", help="pretrained (for a folder), fast (for a name), paper or released.")
+@click.option(
+    "--method", help="sclre, baseline, supcon, simclr or a variant. A folder tries several."
+)
 @click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Any setting.")
 @click.option("--out", type=_PATH, help="The folder to save the model in.")
 def train(assignments: tuple[str, ...], out: Path | None, **options: Any) -> None:
-    """Train on a named dataset, such as cifar100-4 or digits-3."""
+    """Train on a folder of photos, or on a named dataset such as cifar100-4."""
     from sclre.config import Config
     from sclre.parameters import from_text
 
@@ -67,17 +70,16 @@ def train(assignments: tuple[str, ...], out: Path | None, **options: Any) -> Non
         settings[name.strip()] = from_text(value.strip())
     config = Config(**settings)
 
-    from sclre import api
-    from sclre.training.classifier import check_destination
+    from sclre import dispatch
+    from sclre.data.manifest import is_folder
+    from sclre.training.folder import check_destination
 
     if out:
         check_destination(out)
-    run = api.train(config)
-    scores, split = run.record["scores"], "test" if config.score_test else "validation"
-    click.echo(
-        f"{config.dataset} {config.method}: {split} accuracy {run.accuracy:.2f}%, mean recall "
-        f"{scores['mean_recall']:.2f}%, majority rate {scores['majority_rate']:.2f}%"
-    )
+    elif is_folder(config.dataset):
+        raise SettingsError("Name a folder for the model and its report, as in --out model/.")
+    run = dispatch.train(config)
+    click.echo(run.summary)
     if out:
         run.save(out)
         click.echo(f"Saved the model in {out}.", err=True)
@@ -88,15 +90,46 @@ def train(assignments: tuple[str, ...], out: Path | None, **options: Any) -> Non
 @click.argument("images", metavar="PATH...", nargs=-1, required=True, type=_PATH)
 def predict(model: Path, images: tuple[Path, ...]) -> None:
     """Classify image files or folders, and print CSV."""
-    from sclre import api
+    from sclre import dispatch
     from sclre.report.files import as_csv
 
     unreadable = 0
-    for number, rows in enumerate(api.load(model).predict_stream(images)):
+    for number, rows in enumerate(dispatch.load(model).predict_stream(images)):
         click.echo(as_csv(rows.round(6), header=number == 0), nl=False)
         unreadable += rows.error.count()
     if unreadable:
         raise click.ClickException(f"{unreadable} files could not be read; see the error column.")
+
+
+@main.command()
+@click.argument("photos", metavar="DATA", type=_PATH)
+@_GROUPS
+def check(photos: Path, groups: Path | None) -> None:
+    """Count a folder's photos, and name the unreadable ones and the copies."""
+    from sclre.photos import survey
+
+    found = survey.check(photos, groups)
+    click.echo(found.describe(most=None))
+    found.raise_unreadable()
+
+
+@main.command()
+@click.argument("model", metavar="DIR", type=_PATH)
+@click.argument("photos", metavar="DATA", type=_PATH)
+@_GROUPS
+@click.option("--out", type=_PATH, help="The report's file.  [default: DIR/evaluation.html]")
+def evaluate(model: Path, photos: Path, groups: Path | None, out: Path | None) -> None:
+    """Score a model on new labelled photos, and write a report."""
+    from sclre import dispatch
+    from sclre.photos import evaluation
+    from sclre.photos.report import check_destination
+
+    out = out or model / "evaluation.html"
+    check_destination(out)
+    report = evaluation.evaluate(dispatch.load(model), photos, groups)
+    click.echo(report.summary)
+    report.save(out)
+    click.echo(f"Wrote {out}.", err=True)
 
 
 @main.command()

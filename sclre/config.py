@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sclre.data.manifest import manifest_of
+from sclre.data.manifest import is_folder, manifest_of
 from sclre.errors import SettingsError, unknown
 from sclre.recipes import RECIPES
 from sclre.registry import BACKBONES, METHODS
@@ -21,6 +21,8 @@ def _not_boolean(value: Any) -> Any:
 
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
+
+PHOTOS = "<photos>"  # what a saved model has for its folder, which may be gone when it is loaded
 
 
 class Config(BaseModel):
@@ -81,18 +83,23 @@ class Config(BaseModel):
 
     def __init__(self, **given: Any) -> None:
         given = {setting_name(name): value for name, value in given.items()}
+        dataset = given["dataset"] = str(given.get("dataset", "cifar100-4"))
+        folder = dataset == PHOTOS or is_folder(dataset)
+        if folder:
+            given.setdefault("recipe", "pretrained")
         named = {name: given.get(name, Config.model_fields[name].default) for name in _NAMED}
         for name, valid in (("recipe", RECIPES), ("method", METHODS)):
             _check_choice(name, named[name], valid)
         recipe, family = RECIPES[named["recipe"]], METHODS[named["method"]].family
-        of_dataset = manifest_of(str(named["dataset"])).settings
+        of_dataset = {} if folder else manifest_of(dataset).settings
         try:
             super().__init__(
                 **recipe.settings | recipe.by_method.get(family, {}) | of_dataset | given
             )
         except ValidationError as error:
             raise SettingsError(explain(error)) from None
-        _check_choice("backbone", self.backbone, BACKBONES)
+        if self.recipe != "pretrained":  # whose backbones are timm's
+            _check_choice("backbone", self.backbone, BACKBONES)
         if self.track_test and not self.score_test:
             raise SettingsError("track_test=True contradicts score_test=False.")
         object.__setattr__(self, "__pydantic_fields_set__", set(given))
@@ -116,7 +123,7 @@ class Config(BaseModel):
         return self.model_dump(exclude_defaults=True, exclude={"groups"})
 
 
-_NAMED = ("dataset", "method", "recipe")
+_NAMED = ("method", "recipe")
 
 
 def grid(config: Config, **axes: Any) -> list[Config]:

@@ -39,9 +39,18 @@ def embed_all(runs: pd.DataFrame, points: int, perplexity: float, shipped: bool)
     return pd.DataFrame(rows)
 
 
+def tsne(vectors: np.ndarray, perplexity: float) -> np.ndarray:
+    """(N, 2), from unit vectors, whose Euclidean neighbours are the cosine neighbours."""
+    from openTSNE import TSNE
+
+    method = TSNE(
+        perplexity=perplexity, neighbors="exact", negative_gradient_method="bh", random_state=0
+    )
+    return np.asarray(method.fit(vectors))
+
+
 def _compute(key: str, config: Config, points: int, perplexity: float) -> Record:
     def produce(folder: Path) -> Record:
-        from openTSNE import TSNE
         from sklearn.metrics import silhouette_score
         from sklearn.neighbors import KNeighborsClassifier
 
@@ -51,11 +60,7 @@ def _compute(key: str, config: Config, points: int, perplexity: float) -> Record
             "silhouette": round(float(silhouette_score(vectors, labels, metric="cosine")), 3),
             "knn_accuracy": round(100 * float((neighbours.predict(None) == labels).mean()), 2),
         }
-        # On unit vectors, Euclidean neighbours are the cosine neighbours.
-        tsne = TSNE(
-            perplexity=perplexity, neighbors="exact", negative_gradient_method="bh", random_state=0
-        )
-        x, y = np.asarray(tsne.fit(vectors)).round(1).T.tolist()
+        x, y = tsne(vectors, perplexity).round(1).T.tolist()
         plotted = {"x": x, "y": y, "labels": labels.tolist(), "classes": classes}
         return {"vector": name, "scores": scores, **plotted}
 

@@ -27,7 +27,7 @@ class Experiment:
         seeds = self.options.seeds or self.profile.seeds
         self.seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(seeds))
         self._base: Any = Config(recipe=self.profile.recipe, **self.profile.settings)
-        self._asked = parsed.settings
+        self.asked = parsed.settings
         self._parts: dict[str, pd.DataFrame] = {}
         self._swept: list[str] = []
 
@@ -38,10 +38,10 @@ class Experiment:
     def configs(self, **axes: Any) -> list[Config]:
         """The profile's settings with every combination of `axes`. Parameters replace an axis."""
         axes = {name: as_list(values) for name, values in ({"seed": self.seeds} | axes).items()}
-        for name, values in self._asked.items():
+        for name, values in self.asked.items():
             if len(values) > 1 and name not in axes:
                 raise SettingsError(f"{self.name} takes a list only for {', '.join(axes)}.")
-        axes |= self._asked
+        axes |= self.asked
         if groups := axes.get("groups", [None])[0]:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
         return grid(self._base, **axes)
@@ -65,7 +65,7 @@ class Experiment:
         if arms:
             runs["arm"] = [arm for arm, _ in named]
         self._parts[part] = runs
-        self._swept = [name for name in dict.fromkeys([*axes, *self._asked]) if name != "seed"]
+        self._swept = [name for name in dict.fromkeys([*axes, *self.asked]) if name != "seed"]
         return runs
 
     def embed(self, runs: pd.DataFrame, points: int, perplexity: float) -> pd.DataFrame:
@@ -107,9 +107,9 @@ class SharingExperiment(Experiment):
         self.dataset = "awa1" if self.profile.real_data else "digits-4"
         if not self.options.seeds:
             self.seeds = [0, 1, 2] if self.profile.real_data else [0, 1]
-        for setting in sorted(set(self._asked) - {"dataset", "groups", "seed"}):
+        for setting in sorted(set(self.asked) - {"dataset", "groups", "seed"}):
             print(f"{setting} is a setting of SCLRE; {name} does not use it.", file=sys.stderr)
-            del self._asked[setting]
+            del self.asked[setting]
 
     def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
         runs = runs.assign(recipe="kernel", epochs=float("nan"), score_test=True)

@@ -3,7 +3,7 @@
 from sclre.config import Config
 from sclre.data import cache
 from sclre.data.manifest import grouping, manifest_of
-from sclre.errors import NoClassifier
+from sclre.errors import NoClassifier, SettingsError
 from sclre.recipes import RECIPES
 from sclre.registry import BACKBONES, METHODS
 from sclre.runs import store
@@ -22,6 +22,8 @@ def data_fingerprint(config: Config) -> str:
 
 def run_key(config: Config, fingerprint: str) -> str:
     method = METHODS[config.method]
+    if config.recipe == "pretrained":
+        raise SettingsError("The pretrained recipe takes a folder of photos, not a named dataset.")
     if config.alpha == 1 and method.loss == METHODS["sclre"].loss:
         raise NoClassifier("alpha=1 leaves out the cross-entropy, so no classifier is trained.")
     identity = {

@@ -29,12 +29,16 @@ def _from_environment(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().resolve()
 
 
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
 def visible_files(folder: Path) -> list[Path]:
     """Every file below `folder` in name order, less hidden ones and macOS's archive litter."""
     found = []
     for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n != "__MACOSX")
-        found += [Path(parent, name) for name in sorted(files) if not name.startswith(".")]
+        folders[:] = sorted(n for n in folders if is_visible(n))
+        found += [Path(parent, name) for name in sorted(files) if is_visible(name)]
     return found
 
 
@@ -53,7 +57,7 @@ def staged(target: Path) -> Iterator[Path]:
 
 def write_text(target: Path, text: str) -> None:
     with staged(target) as draft:
-        draft.write_text(text, encoding="utf-8", newline="\n")
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def remove_drafts(folder: Path) -> None:

@@ -56,6 +56,25 @@ RECIPES = {
             "sclre": {"head_lr": 0.0005},
         },
     ),
+    "pretrained": Recipe(
+        1,
+        {
+            "backbone": "vit_small_patch14_dinov2.lvd142m",
+            "image_size": 224,
+            "epochs": 10,
+            "batch_size": 128,
+            "optimizer": "muon",  # which is AdamW alone where there are no filters
+            "head_lr": 0.002,
+            "schedule": "linear",
+            "temperature": 0.2,
+            "contrastive_scale": "mean",
+            "attention_gain": 2.0,
+            "logit_scale": 8.0,
+            "projection_width": 256,
+            "flip": False,
+            "colour": False,
+        },
+    ),
 }
 
 

@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 NOISE = 11  # columns: flip, 2 of position, 2 of crop shape, 6 of colour
-_MEAN, _STD = 0.48, 0.27
+MEAN, STD = 0.48, 0.27
 _TO_YIQ = ((0.299, 0.587, 0.114), (0.596, -0.274, -0.322), (0.211, -0.523, 0.312))
 
 
 def normalise(images: Tensor) -> Tensor:
     """From pixel values of 0 to 255 to what a backbone reads."""
-    scaled = images.float().sub(255 * _MEAN).div_(255 * _STD)
+    scaled = images.float().sub(255 * MEAN).div_(255 * STD)
     return scaled.contiguous(memory_format=torch.channels_last)
 
 

@@ -15,6 +15,11 @@ Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm"}
 SUFFIXES |= {".heic", ".heif", ".avif"}
 MAX_PIXELS = 80_000_000
+DECODERS = min(4, os.cpu_count() or 1)  # threads; each holds one photo at its full size
+# Whatever a file is called, only these are tried. Pillow hands some others to outside programs.
+_FORMATS = sorted(
+    {kind for suffix, kind in Image.registered_extensions().items() if suffix in SUFFIXES}
+)
 
 
 def open_rgb(source: Source) -> Image.Image:
@@ -24,7 +29,9 @@ def open_rgb(source: Source) -> Image.Image:
             return _to_rgb(_from_array(source))
         if isinstance(source, Image.Image):
             return _to_rgb(source)
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+        with Image.open(
+            io.BytesIO(source) if isinstance(source, bytes) else source, "r", _FORMATS
+        ) as image:
             return _to_rgb(image)
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise DataError(f"not a readable image: {error}") from error

@@ -72,10 +72,16 @@ def manifests() -> dict[str, Manifest]:
     }
 
 
+def is_folder(dataset: str) -> bool:
+    """Whether `dataset` is a folder of photos. A dataset's name comes first."""
+    named = any(dataset in source.datasets for source in manifests().values())
+    return not named and bool(dataset) and Path(dataset).is_dir()
+
+
 def manifest_of(dataset: str) -> Manifest:
     by_dataset = {name: source for source in manifests().values() for name in source.datasets}
     if dataset not in by_dataset:
-        raise unknown("dataset", dataset, by_dataset)
+        raise unknown("folder or dataset", dataset, by_dataset)
     return by_dataset[dataset]
 
 

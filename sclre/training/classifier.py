@@ -1,9 +1,8 @@
-"""A trained model: it scores each image on its own, in fp32, and lives in a folder."""
+"""A trained model: it scores each image on its own, in fp32."""
 
-import hashlib
-import json
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,25 +10,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from PIL import Image
 from torch import Tensor
 
-from sclre import hardware, paths
+from sclre import hardware
 from sclre.config import Config
 from sclre.data import images as decoding
 from sclre.data.augment import normalise
 from sclre.data.readers import image_files
 from sclre.data.splits import superclasses
-from sclre.errors import DataError, SclreError
+from sclre.errors import DataError
 from sclre.model import Network, Output
 from sclre.registry import METHODS
+from sclre.training import folder as model_folder
 from sclre.training.networks import build_network
 
-FORMAT = 1
-RECORD, WEIGHTS = "model.json", "weights-*.safetensors"
-_BATCH = 256
+_BATCH, _FILES_A_BATCH = 256, 64
 _PIXELS_A_BATCH = 128 * 32 * 32
 
 
@@ -45,9 +42,11 @@ class Classifier:
         return superclasses(self.groups)[0]
 
     def features(self, images: Tensor) -> Tensor:
-        """The backbone's, from uint8 images (N, 3, size, size)."""
+        """The backbone's, from uint8 images (N, 3, size, size). Features (N, D) pass through."""
         self.network.eval()
-        batches = images.split(max(1, _PIXELS_A_BATCH // self.config.image_size**2))
+        if images.ndim == 2:
+            return images
+        batches = images.split(max(8, _PIXELS_A_BATCH // self.config.image_size**2))
         with hardware.exact_inference():
             return torch.cat([self.network.backbone(normalise(batch)) for batch in batches])
 
@@ -95,8 +94,11 @@ class Classifier:
         batches = [[self._pixels(one) for one in batch] for batch in _batches_of_sources(images)]
         if not batches:
             raise DataError("There are no images to embed.")
-        vectors = [self.outputs(self.features(_stacked(batch))).vectors for batch in batches]
+        vectors = [self.outputs(self.features(stacked(batch))).vectors for batch in batches]
         return torch.cat(vectors).cpu().numpy()
+
+    def score(self, images: Tensor) -> pd.DataFrame:
+        return self.table(self.probabilities(self.views(images)).cpu().numpy())
 
     def table(self, probabilities: np.ndarray) -> pd.DataFrame:
         chosen = np.array(self.classes, object)[probabilities.argmax(1)]
@@ -105,15 +107,18 @@ class Classifier:
 
     def _rows(self, sources: list[Any]) -> pd.DataFrame:
         pixels, errors = {}, {}
-        for row, source in enumerate(sources):
+        # One PIL image may be given twice, and cannot be read by two threads.
+        with ThreadPoolExecutor(decoding.DECODERS if all(map(_is_path, sources)) else 1) as pool:
+            decoded = [pool.submit(self._pixels, source) for source in sources]
+        for row, future in enumerate(decoded):
             try:
-                pixels[row] = self._pixels(source)
+                pixels[row] = future.result()
             except DataError as error:
                 errors[row] = str(error)
-        probabilities = np.empty((0, len(self.classes)), np.float32)
-        if pixels:
-            probabilities = self.probabilities(self.views(_stacked(pixels.values()))).cpu().numpy()
-        table = self.table(probabilities).set_axis(list(pixels)).reindex(range(len(sources)))
+        # With nothing readable, a blank image gives the table its columns.
+        blank = np.zeros((self.config.image_size, self.config.image_size, 3), np.uint8)
+        table = self.score(stacked(pixels.values() or [blank]))[: len(pixels)]
+        table = table.set_axis(list(pixels)).reindex(range(len(sources)))
         table.insert(0, "path", [str(one) if _is_path(one) else None for one in sources])
         return table.assign(error=pd.Series(errors, dtype=object))
 
@@ -123,66 +128,29 @@ class Classifier:
         except DataError as error:
             raise DataError(f"{source if _is_path(source) else 'An input'} is {error}") from error
 
-    def save(self, folder: Path, run: dict[str, Any] | None = None) -> None:
-        """The record names its weights and is written last, so a kill leaves a whole model."""
+    def contents(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """The record and the tensors of a model folder."""
+        settings = self.config.model_dump(exclude={"groups"})
         tensors = self.network.state_dict() | ({} if self.bank is None else {"bank": self.bank})
-        data = safetensors.torch.save({name: t.contiguous() for name, t in tensors.items()})
-        weights = folder / WEIGHTS.replace("*", _digest(data))
-        with paths.staged(weights) as draft:
-            draft.write_bytes(data)
-        record = {
-            "format": FORMAT,
-            "weights": weights.name,
-            "classes": self.classes,
-            "groups": self.groups,
-            "settings": self.config.model_dump(exclude={"groups"}),
-            "run": run,
-        }
-        paths.write_text(folder / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
-        for earlier in set(folder.glob(WEIGHTS)) - {weights}:
-            earlier.unlink()
+        return {"classes": self.classes, "groups": self.groups, "settings": settings}, tensors
+
+    def save(self, folder: Path, run: dict[str, Any] | None = None) -> None:
+        record, tensors = self.contents()
+        model_folder.write(folder, record | {"run": run}, tensors)
 
     @classmethod
-    def load(cls, folder: Path) -> "Classifier":
-        try:
-            record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
-            if record["format"] > FORMAT:
-                raise SclreError(f"{folder} was written by a newer sclre. Upgrade to open it.")
-            weights = folder / Path(record["weights"]).name
-            data = weights.read_bytes()
-            if _digest(data) not in weights.name:
-                raise ValueError(f"{weights.name} is damaged")
-            config, groups = Config(**record["settings"]), record["groups"]
-            tensors = {k: t.to(hardware.device()) for k, t in safetensors.torch.load(data).items()}
-            network, bank = build_network(config, groups), tensors.pop("bank", None)
-            network.load_state_dict(tensors)
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
-            raise SclreError(f"Cannot load a model from {folder}: {error}") from error
+    def from_contents(cls, record: dict[str, Any], tensors: dict[str, Tensor]) -> "Classifier":
+        config, groups = Config(**record["settings"]), record["groups"]
+        network, bank = build_network(config, groups), tensors.pop("bank", None)
+        network.load_state_dict(tensors)
         return cls(network.eval(), config, groups, bank)
-
-
-def check_destination(folder: Path) -> None:
-    """Refuse a place where saving a model would fail, or mix with something else."""
-    nearest = next(
-        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
-    )
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise SclreError(f"Cannot write a model to {folder}: {nearest} is not a writable folder.")
-    ours = set(folder.glob(WEIGHTS))
-    holds_model = bool(ours) and (folder / RECORD).exists()
-    if not holds_model and set(folder.glob("[!.]*")) - ours:
-        raise SclreError(f"{folder} holds something other than a model. Choose another folder.")
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _stacked(pixels: Iterable[np.ndarray]) -> Tensor:
+def stacked(pixels: Iterable[np.ndarray]) -> Tensor:
     return torch.from_numpy(np.stack(list(pixels))).permute(0, 3, 1, 2).to(hardware.device())
 
 
@@ -192,7 +160,7 @@ def _batches_of_sources(images: Any) -> Iterator[list[Any]]:
     if one_array or _is_path(images) or isinstance(images, Image.Image | bytes):
         images = [images]
     sources = (one for source in images for one in _expanded(source))
-    while batch := list(islice(sources, _BATCH)):
+    while batch := list(islice(sources, _FILES_A_BATCH)):
         yield batch
 
 

@@ -35,12 +35,12 @@ class Trainer:
         self.optimisers = build_optimisers(self.network, self.config)
 
     def step(self, images: Tensor, labels: Tensor, noise: Tensor) -> Tensor:
-        """One update from uint8 images; `noise` is (N, views, NOISE)."""
+        """One update from uint8 images, or from features (N, D); `noise` is (N, views, NOISE)."""
         config, noise = self.config, noise.flatten(0, 1)
         if self.two_views:
             views = images.repeat_interleave(2, 0)
             images = augment(views, noise, config.flip, crop=True, colour=True)
-        else:
+        elif images.ndim == 4:
             images = augment(images, noise, config.flip, config.shift, colour=config.colour)
         with hardware.autocast():
             features = self.network.backbone(images)
@@ -55,16 +55,23 @@ class Trainer:
         self,
         images: Tensor,
         labels: Tensor,
-        folder: Path,
+        folder: Path | None,
         title: str,
         evaluate: Callable[[], dict[str, float]] = dict,
     ) -> list[dict[str, Any]]:
-        """Train to the last epoch, and return a row of history for each."""
+        """Train to the last epoch, and return a row of history for each. Resumes from `folder`."""
         config, views = self.config, 2 if self.two_views else 1
-        history = self._restore(folder / CHECKPOINT)
+        history = self._restore(folder / CHECKPOINT) if folder else []
         steps = len(epoch_batches(config, labels, 0, views))
         done, total = len(history) * steps, config.epochs * steps
-        with tqdm(desc=title, initial=done, total=total, unit="step", mininterval=1) as bar:
+        with tqdm(
+            desc=title,
+            initial=done,
+            total=total,
+            unit="step",
+            mininterval=1,
+            delay=0 if folder else 3,
+        ) as bar:
             for epoch in range(len(history), config.epochs):
                 wall, cpu = time.perf_counter(), time.process_time()
                 with hardware.seeded(config.seed * 1_000_003 + epoch + 1):  # for dropout
@@ -75,7 +82,8 @@ class Trainer:
                 row["cpu_seconds"] = round(time.process_time() - cpu, 2)
                 history.append(row)
                 bar.set_postfix({k: row[k] for k in ("loss", "val_accuracy") if k in row}, False)
-                self._save(folder / CHECKPOINT, history)
+                if folder:
+                    self._save(folder / CHECKPOINT, history)
         return history
 
     def _epoch(

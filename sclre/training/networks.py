@@ -15,16 +15,19 @@ from sclre.training.convolution import Conv2d
 _WHITENING_IMAGES = 2000
 
 
-def build_network(config: Config, groups: dict[str, str]) -> model.Network:
-    """Seeded, and with the same initial backbone whatever the method."""
+def build_network(config: Config, groups: dict[str, str], features: int = 0) -> model.Network:
+    """Seeded, and with the same initial backbone whatever the method.
+
+    Given a number of `features`, it is a head that reads them, and has no backbone.
+    """
     method, classes = METHODS[config.method], len(set(groups.values()))
     outputs = len(groups) if method.fine_labels else classes
     with hardware.seeded(config.seed):
-        backbone = resolve(BACKBONES[config.backbone])(config)
+        backbone = nn.Identity() if features else resolve(BACKBONES[config.backbone])(config)
         for module in backbone.modules():
             if type(module) is nn.Conv2d:
                 module.__class__ = Conv2d
-        features = _feature_count(backbone, config)
+        features = features or _feature_count(backbone, config)
         projection = attention = None
         if method.head != "linear":
             projection = model.projection_head(features, config.projection_width)
