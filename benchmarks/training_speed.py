@@ -6,7 +6,6 @@ A peer's command must print the images it trains a second. Needs CIFAR-100, and 
 """
 
 import argparse
-import csv
 import os
 import re
 import statistics
@@ -16,12 +15,14 @@ import tempfile
 import time
 from collections.abc import Callable
 
+from common import report, timed
+
 BATCH, ROUNDS = 64, 3
 
 
 def images_a_second(step: Callable[[], object]) -> float:
     seconds = []
-    for _ in range(7):
+    for _ in range(5):
         start = time.perf_counter()
         step()
         seconds.append(time.perf_counter() - start)
@@ -64,14 +65,9 @@ def paper() -> float:
 def fast_run() -> tuple[float, float, float]:
     """Wall seconds, peak GB and test accuracy of `sclre train`, with the data already decoded."""
     with tempfile.TemporaryDirectory() as store:
-        options = {"env": os.environ | {"SCLRE_CACHE": store}, "stdout": subprocess.PIPE}
-        command = [sys.executable, "-m", "sclre"]
-        subprocess.run([*command, "data", "cifar100"], check=True, **options)
-        start = time.perf_counter()
-        process = subprocess.Popen([*command, "train", "cifar100-4"], text=True, **options)
-        accuracy = float(re.search(r"test accuracy ([\d.]+)", process.stdout.read())[1])
-        usage = os.wait4(process.pid, 0)[2]
-        return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, accuracy
+        timed("-m", "sclre", "data", "cifar100", SCLRE_CACHE=store)
+        seconds, memory, output = timed("-m", "sclre", "train", "cifar100-4", SCLRE_CACHE=store)
+    return seconds, memory, float(re.search(r"test accuracy ([\d.]+)", output)[1])
 
 
 def compare(peers: list[list[str]]) -> None:
@@ -79,9 +75,10 @@ def compare(peers: list[list[str]]) -> None:
     commands = {
         "plain ResNet-50": f"{this} plain",
         **dict(peers),
-        "paper recipe in fp32": f"SCLRE_PRECISION=fp32 {this} paper",
         "paper recipe": f"{this} paper",
     }
+    if timed("-c", "from sclre import hardware; print(hardware.precision())")[2].strip() != "fp32":
+        commands["paper recipe in fp32"] = f"SCLRE_PRECISION=fp32 {this} paper"
     rounds = [
         {name: float(subprocess.check_output(line, shell=True)) for name, line in commands.items()}
         for _ in range(ROUNDS)
@@ -93,12 +90,7 @@ def compare(peers: list[list[str]]) -> None:
     rows += [("T", unit, "seconds"), ("fast recipe", seconds, "seconds")]
     rows += [("fast recipe", seconds / unit, "T"), ("fast recipe", memory, "GB")]
     rows += [("fast recipe", accuracy, "% test accuracy")]
-    from sclre.hardware import description
-
-    machine = " ".join(f"{name}={value}" for name, value in description().items())
-    out = csv.writer(sys.stdout, lineterminator="\n")
-    out.writerow(["what", "value", "unit", "machine"])
-    out.writerows((what, f"{value:.4g}", unit, machine) for what, value, unit in rows)
+    report(rows)
 
 
 if __name__ == "__main__":

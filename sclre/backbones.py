@@ -100,11 +100,10 @@ class Pretrained(nn.Module):
         size: dict[str, Any] = {"img_size": config.image_size} if card.fixed_input_size else {}
         self.net = timm.create_model(name, pretrained=download, num_classes=0, **size)
         self.requires_grad_(False).eval()
+        width: Any = getattr(self.net, "head_hidden_size", None) or self.net.num_features
         self.register_buffer("mean", torch.tensor(card.mean)[:, None, None])
         self.register_buffer("std", torch.tensor(card.std)[:, None, None])
-        self.register_buffer(
-            "centre", torch.zeros(getattr(self.net, "head_hidden_size", 0) or self.net.num_features)
-        )
+        self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(()))
 
     def fit(self, raw: Tensor) -> None:

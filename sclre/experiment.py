@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from sclre import batch, parameters
 from sclre.config import Config, as_list, grid
+from sclre.data.manifest import is_folder
 from sclre.embedding import embed_all
 from sclre.errors import SclreError, SettingsError
 from sclre.recipes import PROFILES
@@ -45,6 +46,19 @@ class Experiment:
         if groups := axes.get("groups", [None])[0]:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
         return grid(self._base, **axes)
+
+    def photos(self) -> Config:
+        """For the folder that `dataset` names, or else for the profile's example."""
+        from sclre.photos.examples import example
+
+        if lists := [name for name, values in self.asked.items() if len(values) > 1]:
+            raise SettingsError(f"{self.name} takes one value for {lists[0]}.")
+        given = {name: values[0] for name, values in self.asked.items()}
+        base = {} if "dataset" in given else example(self.profile.real_data)
+        config = Config(**{"seed": self.seeds[0]} | base | given)
+        if not is_folder(config.dataset):
+            raise SettingsError(f"{self.name} needs a folder, not the name {config.dataset!r}.")
+        return config
 
     def run(
         self, arms: dict[str, dict[str, Any]] | None = None, part: str = "", **axes: Any

@@ -64,7 +64,7 @@ RECIPES = {
             "epochs": 10,
             "batch_size": 128,
             "optimizer": "muon",  # which is AdamW alone where there are no filters
-            "head_lr": 0.002,
+            "head_lr": 0.008,
             "schedule": "linear",
             "temperature": 0.2,
             "contrastive_scale": "mean",

@@ -1,9 +1,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from PIL import Image
 
 import sclre
 from sclre.cli import main
@@ -14,6 +16,21 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
+
+
+def photo(seed, tint=(0, 0, 0)):
+    """Blobs at two scales, so that it has keypoints and looks like no other."""
+    random = np.random.default_rng(seed)
+    layers = [Image.fromarray(random.integers(50, size=(n, n), dtype="u1")) for n in (8, 20)]
+    grey = sum(np.asarray(layer.resize((160, 160), Image.Resampling.BICUBIC)) for layer in layers)
+    return Image.fromarray((grey[..., None] + np.array(tint)).clip(0, 255).astype("u1"))
+
+
+def write_photos(root, tints, count, first_seed=0):
+    for number, (name, tint) in enumerate(tints.items()):
+        (root / name).mkdir(parents=True)
+        for index in range(count):
+            photo(first_seed + number * count + index, tint).save(root / name / f"{index}.png")
 
 
 @pytest.fixture(autouse=True)

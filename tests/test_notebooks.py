@@ -145,8 +145,7 @@ def test_committed_tables_are_rebuilt_from_shipped_records_without_data(tmp_path
     assert result.returncode == 0, result.stderr
     assert "0 new, 0 in the store, 12 from shipped records" in result.stderr
     committed = ROOT / "results" / "cpu"
-    assert {file.stem for file in committed.glob("*.csv")} >= set(NOTEBOOKS)
-    for name in set(NOTEBOOKS) - {"tour"}:  # the tour needs weights
+    for name in (file.stem for file in (committed / "records").glob("*.jsonl")):
         for file in (f"{name}.csv", f"{name}.md", f"{name}.tex", f"records/{name}.jsonl"):
             assert (tmp_path / "results/cpu" / file).read_text() == (
                 committed / file

@@ -116,7 +116,7 @@ def _votes(signatures: np.ndarray, known: int) -> sparse.csr_array:
         found = pool.map(
             lambda queries: index.knnSearch(queries, 4, params={"checks": 24})[0], both
         )
-    for mirrored, others in enumerate(owner[nearest] for nearest in found):
+    for mirrored, others in enumerate(owner[nearest.astype(int)] for nearest in found):
         own = np.broadcast_to(owner[asking, None], others.shape)
         rows.append(own[own != others])
         columns.append(others[own != others] + mirrored * count)
@@ -163,9 +163,9 @@ def _warp(first: np.void, second: np.void, mirrored: bool) -> np.ndarray | None:
 
 
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
-    """Edges and texture, without the lighting that unrelated photos have in common."""
+    """Edges and texture, without the lighting; capped, so that one hard border cannot decide."""
     grey = thumbnail.astype(np.float32)
-    return cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 2.5)
+    return np.tanh((cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 2.5)) / 6)
 
 
 def _likeness(first: np.ndarray, second: np.ndarray, warp: np.ndarray) -> float:

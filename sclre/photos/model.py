@@ -91,7 +91,7 @@ class PhotoClassifier(Classifier):
             parts = (tensors[f"classifier.{name}"] for name in ("landmarks", "weights", "members"))
             network.classifier = KernelHead(*parts)
         network.load_state_dict(tensors)
-        return cls(network.eval(), config, groups, bank, **own, **record["photos"])
+        return cls(network.eval(), config, groups, bank, **record["photos"] | own)
 
 
 _TENSORS = ("reference", "seen_digests", "seen_signatures")

@@ -6,6 +6,7 @@ import os
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,6 +129,10 @@ class Report:
         for text in legend.get_texts():
             text.set_parse_math(False)
         return figure
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook's.
+        return f'<iframe srcdoc="{escape(self.html())}" style="width:100%;height:40rem"></iframe>'
 
     def html(self) -> str:
         wrong = self.fresh[self.fresh.label != self.fresh.superclass]

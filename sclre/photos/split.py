@@ -49,7 +49,8 @@ def _carve(
     for photo in photos.itertuples():
         families.setdefault(photo.family, []).append(photo)
     counts: Counter[tuple[str, str]] = Counter()
-    split_of, in_training = {}, set()
+    split_of: dict[int, str] = {}
+    in_training: set[str] = set()
     for members in sorted(
         families.values(), key=lambda m: (m[0].fine, key_of([seed, m[0].digest]))
     ):

@@ -35,6 +35,7 @@ class PhotoRun:
     model: PhotoClassifier
     photos: pd.DataFrame  # each one's path, split, labels and family of copies
     report: Report
+    chosen: str  # the model that validated best
 
     @property
     def accuracy(self) -> float:
@@ -47,6 +48,28 @@ class PhotoRun:
     @property
     def summary(self) -> str:
         return self.report.summary
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A tidy row for the test photos, and one for the kinds left out of training."""
+        config, scores = self.model.config, self.report.scores
+        parts = {"test": scores} | (
+            {"left out": scores["left_out"]} if "left_out" in scores else {}
+        )
+        rows = pd.DataFrame(parts.values()).drop(columns=["familiar", "left_out"], errors="ignore")
+        folder = Path(config.dataset).resolve()
+        about = {
+            "dataset": folder.parent.name if folder.name == "photos" else folder.name,
+            "method": self.chosen,
+            "recipe": config.recipe,
+            "epochs": config.epochs if self.chosen in METHODS else None,
+            "seeds": 1,
+            "part": list(parts),
+            "ci95": (rows.high - rows.low) / 2,
+            "published": None,
+            "status": "ok",
+        }
+        return pd.DataFrame(about).join(rows).round(2)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder that stands alone, with its report and its split."""
@@ -130,7 +153,7 @@ def train_on_photos(config: Config) -> PhotoRun:
         ],
         heads.standings(trials),
     )
-    return PhotoRun(config, model, photos, report)
+    return PhotoRun(config, model, photos, report, best.name)
 
 
 def _scored(

@@ -22,8 +22,8 @@ class SharingConfig(BaseModel):
     method: Literal["svm", "dap", "one-vs-rest", "same-level", "auxiliary", "ours"] = "auxiliary"
     # "classes" has the attributes as auxiliary tasks; each of the other two has the other.
     main: Literal["classes", "subclasses", "superclasses"] = "classes"
-    share: Int = Field(10, ge=1, le=60)  # of all images, in percent, to train on
-    seed: Int = Field(0, ge=0)  # of the split
+    share: Int = Field(default=10, ge=1, le=60)  # of all images, in percent, to train on
+    seed: Int = Field(default=0, ge=0)  # of the split
 
     def replace(self, **changes: Any) -> Self:
         try:

@@ -57,7 +57,7 @@ def _fill(x: np.ndarray, y: np.ndarray, symmetric: bool, scale: float, out: np.n
     blocks = -(-len(y) // _ROWS)
     for turn in numba.prange(blocks):
         # Short and long blocks of a triangle take turns, so that the threads finish together.
-        half = numba.int64(turn) // 2
+        half: int = numba.int64(turn) // 2  # type: ignore[assignment]
         first = (half if turn % 2 else blocks - 1 - half) * _ROWS
         for i in range(first if symmetric else 0, len(x)):
             for j in range(first, min(first + _ROWS, i if symmetric else len(y))):

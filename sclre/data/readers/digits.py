@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,15 @@ def samples(files: list[Path], fine_classes: list[str]) -> Iterator[Sample]:
     digits = load_digits()
     for index, (image, digit) in enumerate(zip(digits.images, digits.target, strict=True)):
         yield Sample("train" if index % 5 else "test", str(digit), image / 16)
+
+
+def write_folders(folder: Path) -> None:
+    """A third of them as PNG files, a folder a digit: the demo's stand-in for a user's photos."""
+    from sclre.data.images import open_rgb
+
+    for number, sample in islice(enumerate(samples([], [])), 0, None, 3):
+        (folder / sample.fine_class).mkdir(parents=True, exist_ok=True)
+        open_rgb(sample.image).save(folder / sample.fine_class / f"{number}.png")
 
 
 def features(files: list[Path], fine_classes: list[str]) -> Features:
