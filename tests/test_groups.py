@@ -52,7 +52,7 @@ def test_every_grouping_lists_its_sources_fine_classes_in_order():
     for manifest in manifests().values():
         for name in manifest.datasets:
             assert list(grouping(name)) == manifest.fine_classes
-            if name[-1].isdigit():
+            if name[-2] == "-":
                 assert len(set(grouping(name).values())) == int(name[-1])
 
 

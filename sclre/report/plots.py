@@ -42,7 +42,9 @@ def dots(
                 offset = {"xytext": (6, 0), "textcoords": "offset points", "va": "center"}
                 axis.annotate(f"{value:.1f}", (value, position), fontsize=8, **offset)
         missing = f" ({part.status.iloc[0]})" if part[score].isna().all() else ""
-        axis.set(title=label(name) + missing, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.2)
+        guessed = panels == "dataset" and part.note.str.contains("reconstruction").any()
+        title = label(name) + missing + "\nreconstructed grouping" * bool(guessed)
+        axis.set(title=title, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.3)
         axis.set_yticks(range(len(names)), map(label, names), parse_math=False)
         axis.set_ylim(len(names) - 0.5, -0.5)
     _legend(figure, axes[0])
