@@ -29,6 +29,11 @@ def _from_environment(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or default).expanduser().resolve()
 
 
+def as_text(path: str | os.PathLike[str]) -> str:
+    """Bytes of a name that are not UTF-8, as from an old archive, are shown as escapes."""
+    return os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
 def is_visible(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 

@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -216,3 +218,14 @@ def test_a_folder_missing_from_the_groups_file_is_named_with_its_nearest_match(t
     Path("bins.csv").write_text(BINS.replace("Épluchure", "épluchures"), encoding="utf-8")
     with pytest.raises(DataError, match=r"for 'épluchure'.*nearest.*'épluchures'"):
         sclre.check(trained[0] / "photos", "bins.csv")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8_are_shown_as_escapes(cli):
+    odd = os.fsdecode(b"caf\xe9")
+    write_photos(Path("photos"), {odd: TINTS["can"], "蛋壳 $x^$": TINTS["NA"]}, 4)
+    shutil.copy(f"photos/{odd}/0.png", f"photos/{odd}/{odd}.png")
+    Path(f"photos/{odd}/{odd}.jpg").touch()
+    assert cli("train", "photos", *TINY, "--out", "model").exit_code == 0
+    rows = rows_of(cli("predict", "model", f"photos/{odd}"))
+    assert rows.superclass[0] == r"caf\xe9" and rows.path.iloc[-1] == r"photos/caf\xe9/caf\xe9.png"

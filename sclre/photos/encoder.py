@@ -17,7 +17,9 @@ from sclre.training.classifier import stacked
 def download(config: Config) -> Pretrained:
     try:
         return Pretrained(config, download=True).to(hardware.device())
-    except (OSError, RuntimeError) as error:
+    except SclreError:
+        raise
+    except Exception as error:  # the hub's client has no one class for its errors
         raise SclreError(
             f"Cannot get the weights of {config.backbone} from Hugging Face: {error}\n"
             "`--recipe fast` trains from scratch and needs none."

@@ -15,7 +15,7 @@ from sclre.photos.layout import read_layout
 from sclre.photos.memo import Measure
 from sclre.photos.model import PhotoClassifier
 from sclre.photos.report import Report
-from sclre.photos.survey import Survey, check
+from sclre.photos.survey import Survey, check, printable
 from sclre.training.classifier import Classifier, stacked
 
 
@@ -38,9 +38,8 @@ def evaluate(
     features = list(torch.from_numpy(survey.inputs).to(model.reference.device).unbind(1))
     scored = model.beside(photos, features).assign(seen=_seen(survey, model))
     if scored.seen.all():
-        raise DataError(
-            f"All {len(scored)} photos were seen in training, such as {scored.path[0]}."
-        )
+        names = "".join(f"\n  {printable(str(path))}" for path in sorted(scored.path))
+        raise DataError(f"Every photo was seen in training, so there is nothing to score:{names}")
     new_kind = ~scored.fine.isin([*model.groups, *model.classes])
     return Report(model, scored, features[0], scored[new_kind & ~scored.seen], survey.notes)
 

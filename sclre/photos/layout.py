@@ -27,7 +27,7 @@ def read_layout(root: Path, groups: Path | None) -> Layout:
         raise DataError(f"{root} is not a folder.")
     files = paths.visible_files(root)
     pictures = [file for file in files if file.suffix.lower() in images.SUFFIXES]
-    folders = [file.relative_to(root).parts[:-1] for file in pictures]
+    folders = [tuple(map(paths.as_text, file.relative_to(root).parts[:-1])) for file in pictures]
     splits = _given_splits(root, folders)
     places = {
         file: (splits[parts[0]], parts[1:]) if splits and parts else ("", parts)

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sclre import paths
 from sclre.errors import DataError
 from sclre.photos import copies, memo
 from sclre.photos.layout import SPLITS, read_layout
 from sclre.runs import store
 
-MAX_PHOTOS = 100_000
+MAX_PHOTOS = 50_000
 UNREADABLE = "Unreadable"
 _VERSION = 1  # of the search for copies
 
@@ -116,7 +117,7 @@ def _findings(photos: pd.DataFrame) -> dict[str, list[str]]:
         .sort_values("path")
         .groupby("family", sort=False)
     )
-    names = families.path.agg(lambda each: ", ".join(map(str, each)))
+    names = families.path.agg(lambda each: ", ".join(map(paths.as_text, each)))
     kinds = families[["split", "fine"]].nunique() > 1
     given = [split for split in SPLITS if (photos.split == split).any()]
     return {

@@ -80,7 +80,8 @@ class PhotoRun:
             folder, {"scores": self.report.scores, "versions": hardware.versions("torch")}
         )
         paths.write_text(folder / model_folder.REPORT, page)
-        listed = self.photos.drop(columns="digest").astype({"path": str}).sort_values("path")
+        listed = self.photos.drop(columns="digest").sort_values("path")
+        listed["path"] = listed.path.map(paths.as_text)
         paths.write_text(folder / model_folder.SPLIT, as_csv(listed))
 
 

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from sclre import hardware
+from sclre import hardware, paths
 from sclre.config import Config
 from sclre.data import images as decoding
 from sclre.data.augment import normalise
@@ -119,14 +119,16 @@ class Classifier:
         blank = np.zeros((self.config.image_size, self.config.image_size, 3), np.uint8)
         table = self.score(stacked(pixels.values() or [blank]))[: len(pixels)]
         table = table.set_axis(list(pixels)).reindex(range(len(sources)))
-        table.insert(0, "path", [str(one) if _is_path(one) else None for one in sources])
+        table.insert(0, "path", [paths.as_text(one) if _is_path(one) else None for one in sources])
         return table.assign(error=pd.Series(errors, dtype=object))
 
     def _pixels(self, source: Any) -> np.ndarray:
         try:
             return decoding.resized(decoding.open_rgb(source), self.config.image_size)
         except DataError as error:
-            raise DataError(f"{source if _is_path(source) else 'An input'} is {error}") from error
+            raise DataError(
+                f"{paths.as_text(source) if _is_path(source) else 'An input'} is {error}"
+            ) from error
 
     def contents(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """The record and the tensors of a model folder."""
