@@ -67,6 +67,7 @@ class Config(BaseModel):
     flip: bool = True
     shift: Int = Field(0, ge=0)
     colour: bool = True
+    cutout: Int = Field(0, ge=0)
     fixed_copies: Int = Field(0, ge=0)
 
     pretrain_epochs: Int = Field(200, ge=1)

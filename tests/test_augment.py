@@ -21,7 +21,7 @@ def noise_with(columns):
 
 
 @pytest.mark.parametrize(
-    "transform", [{"flip": True}, {"shift": 2}, {"crop": True}, {"colour": True}]
+    "transform", [{"flip": True}, {"shift": 2}, {"crop": True}, {"colour": True}, {"cutout": 3}]
 )
 def test_each_image_gets_its_own_transform(transform):
     noise = torch.rand(16, NOISE, generator=torch.Generator().manual_seed(0))
@@ -35,6 +35,12 @@ def test_shift_is_a_crop_of_the_padded_image():
     padded = F.pad(IMAGE.float(), (2, 2, 2, 2), mode="replicate")
     shifted = augment(IMAGE, noise_with({1: 0.0, 2: 0.99}), shift=2)
     torch.testing.assert_close(shifted, normalise(padded[..., :8, 4:]))
+
+
+def test_cutout_blanks_one_square_which_may_overhang():
+    expected = normalise(IMAGE)
+    expected[..., :2, 2:6] = 0
+    torch.testing.assert_close(augment(IMAGE, noise_with({3: 0.0, 4: 0.5}), cutout=4), expected)
 
 
 def test_the_largest_crop_is_the_image():

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-NOISE = 11  # columns: flip, 2 of position, 2 of crop shape, 6 of colour
+NOISE = 11  # columns: flip, 2 of position, 2 of crop shape or cutout, 6 of colour
 MEAN, STD = 0.48, 0.27
 _TO_YIQ = ((0.299, 0.587, 0.114), (0.596, -0.274, -0.322), (0.211, -0.523, 0.312))
 
@@ -28,6 +28,7 @@ def augment(
     shift: int = 0,
     crop: bool = False,
     colour: bool = False,
+    cutout: int = 0,
 ) -> Tensor:
     if flip:
         images = torch.where(noise[:, 0, None, None, None] < 0.5, images.flip(3), images)
@@ -37,7 +38,18 @@ def augment(
         images = _shifted(images, noise[:, 1:3], shift)
     if colour:
         images = _recoloured(images.float(), noise[:, 5:])
-    return normalise(images)
+    images = normalise(images)
+    if cutout:
+        images.masked_fill_(_squares(noise[:, 3:5], images.shape[2], cutout), 0)
+    return images
+
+
+def _squares(noise: Tensor, size: int, side: int) -> Tensor:
+    """A mask for each image: a square about a random pixel, so it may overhang the edge."""
+    start = (noise * size).long() - side // 2
+    offset = torch.arange(size, device=noise.device) - start[..., None]
+    inside = (offset >= 0) & (offset < side)
+    return inside[:, 0, None, :, None] & inside[:, 1, None, None, :]
 
 
 def _shifted(images: Tensor, noise: Tensor, most: int) -> Tensor:

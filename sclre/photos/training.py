@@ -26,7 +26,7 @@ from sclre.report.files import as_csv
 from sclre.training import folder as model_folder
 
 _FOR_NAMED_DATASETS = {"held_out", "imbalance", "score_test", "track_test"}
-_FOR_PIXELS = {"flip", "shift", "colour", "flip_average", "fixed_copies"}
+_FOR_PIXELS = {"flip", "shift", "colour", "cutout", "flip_average", "fixed_copies"}
 
 
 @dataclass

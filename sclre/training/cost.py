@@ -1,6 +1,6 @@
 """What a model costs: parameters, multiply-adds, and an estimate of the time to train it."""
 
-import time
+import timeit
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -56,7 +56,5 @@ def _time_a_step(config: Config, count: int) -> float:
         batch = [
             t.to(device) for t in (images, torch.arange(count) % 2, torch.rand(count, 1, NOISE))
         ]
-        for _ in range(2):  # the first builds kernels
-            start = time.perf_counter()
-            trainer.step(*batch).item()
-    return (time.perf_counter() - start) / count
+        # The first steps also build kernels and claim memory.
+        return min(timeit.repeat(lambda: trainer.step(*batch).item(), number=1, repeat=3)) / count

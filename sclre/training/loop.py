@@ -41,7 +41,9 @@ class Trainer:
             views = images.repeat_interleave(2, 0)
             images = augment(views, noise, config.flip, crop=True, colour=True)
         elif images.ndim == 4:
-            images = augment(images, noise, config.flip, config.shift, colour=config.colour)
+            images = augment(
+                images, noise, config.flip, config.shift, colour=config.colour, cutout=config.cutout
+            )
         with hardware.autocast():
             features = self.network.backbone(images)
         loss = self.objective(self.network.head(features.float()), labels, config)
