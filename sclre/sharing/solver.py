@@ -19,6 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from sclre.errors import InputError
+from sclre.sharing.algebra import Substitution, product
 
 _RELAXATION = 1.8
 _CHECK_EVERY = 10  # steps; a check costs as much as two
@@ -43,7 +44,7 @@ class Solution:
 
     def outputs(self, kernel: Tensor) -> Tensor:
         """From the kernel between any images and the training images."""
-        return kernel @ self.coefficients + self.bias
+        return product(kernel, self.coefficients) + self.bias
 
 
 class Solver:
@@ -55,9 +56,11 @@ class Solver:
         centred = (kernel - means).sub_(means[:, None] - means.mean())
         self.kernel, self.variance = kernel, float(centred.diagonal().mean()) or 1.0
         centred.diagonal().add_(_RIDGE * self.variance)
-        self._factor, failed = torch.linalg.cholesky_ex(centred)
+        factor, failed = torch.linalg.cholesky_ex(centred)
+        del centred  # makes room for the substitution
         if failed:
             raise InputError("The kernel is not positive semi-definite.")
+        self._substitution = Substitution(factor)
 
     def solve(
         self,
@@ -95,7 +98,8 @@ class Solver:
                     )
             wanted = 2 * (point[0] - point[2]) - state[0] + state[2]
             wanted -= wanted.mean(0)  # the bias takes the mean, free of charge
-            change = self._divide(wanted)
+            change = self._substitution.solve(wanted)
+            change -= change.mean(0)
             projection = torch.stack([-ridge * change, change, wanted - ridge * change])
             state.lerp_(projection.add_(point), _RELAXATION)
         warnings.warn(
@@ -108,15 +112,9 @@ class Solver:
     def _resumed(self, start: Solution, step: float, ridge: float) -> Tensor:
         """The state that would stand still if `start` were the optimum."""
         weights = start.coefficients + step / ridge * start.duals
-        outputs = self.kernel @ weights
+        outputs = product(self.kernel, weights)
         scores = start.outputs(self.kernel) - step * start.duals
         return torch.stack([scores, weights, outputs - outputs.mean(0)])
-
-    def _divide(self, right: Tensor) -> Tensor:
-        # cholesky_solve would copy the factor each time.
-        half = torch.linalg.solve_triangular(self._factor, right, upper=False)
-        result = torch.linalg.solve_triangular(self._factor.T, half, upper=True)
-        return result - result.mean(0)
 
     def _certify(
         self, problem: Problem, coefficients: Tensor, bias: Tensor, duals: Tensor, steps: int
@@ -128,7 +126,7 @@ class Solver:
         duals = mass * (
             above / above.sum(0).clamp(min=1e-30) - below / below.sum(0).clamp(min=1e-30)
         )
-        outputs, pull = (self.kernel @ torch.cat([coefficients, duals], 1)).chunk(2, 1)
+        outputs, pull = product(self.kernel, torch.cat([coefficients, duals], 1)).chunk(2, 1)
         spectrum = _eigenvalues(coefficients, outputs).sqrt()
         norm = spectrum.sum() ** 2 if sharing else spectrum.square().sum()
         loss = (1 - signs * (outputs + bias)).relu_().square_().sum()

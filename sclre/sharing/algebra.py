@@ -1,0 +1,43 @@
+"""Products and solves with a large matrix and a few columns, where the solver spends its time."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_BAND = 768  # rows
+
+
+def product(large: Tensor, columns: Tensor) -> Tensor:
+    """large @ columns, as a 1 x 1 convolution over an image with a pixel for each row.
+
+    torch gives convolutions to oneDNN and products to MKL, which on AMD is a third as fast. The
+    stride skips nothing in an image one pixel high; without one, a lone thread gets MKL again.
+    """
+    if large.dtype == torch.float64:  # oneDNN has none
+        return large @ columns
+    image = large[None, None].permute(0, 3, 1, 2)
+    return F.conv2d(image, columns.T[..., None, None], stride=(2, 1))[0, :, 0].T
+
+
+class Substitution:
+    """Solves L L' x = b from the Cholesky factor L, as one product for each band of rows."""
+
+    def __init__(self, lower: Tensor) -> None:
+        bands = [slice(start, start + _BAND) for start in range(0, len(lower), _BAND)]
+        forward = [(lower, rows, slice(rows.stop), False) for rows in bands]
+        backward = [(lower.T, rows, slice(rows.start, None), True) for rows in reversed(bands)]
+        self._steps = []
+        for factor, rows, read, upper in forward + backward:
+            # A band's x is its diagonal block's inverse, times its b less what is already solved.
+            weights = -factor[rows]
+            weights[:, rows] = torch.eye(len(weights))
+            weights = torch.linalg.solve_triangular(
+                factor[rows, rows], weights[:, read], upper=upper
+            )
+            self._steps.append((rows, read, weights.contiguous()))
+
+    def solve(self, right: Tensor) -> Tensor:
+        result = right.clone()
+        for rows, read, weights in self._steps:
+            result[rows] = product(weights, result[read])
+        return result
