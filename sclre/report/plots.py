@@ -42,8 +42,7 @@ def dots(
                 offset = {"xytext": (6, 0), "textcoords": "offset points", "va": "center"}
                 axis.annotate(f"{value:.1f}", (value, position), fontsize=8, **offset)
         missing = f" ({part.status.iloc[0]})" if part[score].isna().all() else ""
-        guessed = panels == "dataset" and part.note.str.contains("reconstruction").any()
-        title = label(name) + missing + "\nreconstructed grouping" * bool(guessed)
+        title = label(name) + missing + _grouping_mark(part)
         axis.set(title=title, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.3)
         axis.set_yticks(range(len(names)), map(label, names), parse_math=False)
         axis.set_ylim(len(names) - 0.5, -0.5)
@@ -64,7 +63,8 @@ def sweep(table: pd.DataFrame, setting: str, xlabel: str) -> Figure:
             theirs = _PUBLISHED | style | {"label": f"{label(method)}, published"}
             axis.plot(x, part.published, linestyle="--", **theirs)
     axis.set_xticks(range(len(values)), map(label, values))
-    axis.set(xlabel=xlabel, ylabel="accuracy (%)", title=", ".join(titled(table).dataset.unique()))
+    title = ", ".join(titled(table).dataset.unique()) + _grouping_mark(table)
+    axis.set(xlabel=xlabel, ylabel="accuracy (%)", title=title)
     _legend(figure, [axis])
     return figure
 
@@ -128,6 +128,10 @@ def scatter(axis: Axes, x: Any, y: Any, labels: Any, classes: list[str], size: f
     for (index, name), colour, marker in zip(enumerate(classes), cycle(PALETTE), cycle(MARKERS)):
         own = labels == index
         axis.scatter(x[own], y[own], size, color=colour, marker=marker, linewidths=0, label=name)
+
+
+def _grouping_mark(table: pd.DataFrame) -> str:
+    return "\nreconstructed grouping" if table.note.str.contains("reconstruction").any() else ""
 
 
 def _caps(part: pd.DataFrame) -> dict[str, int]:
