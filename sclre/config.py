@@ -67,7 +67,6 @@ class Config(BaseModel):
     flip: bool = True
     shift: Int = Field(0, ge=0)
     colour: bool = True
-    cutout: Int = Field(0, ge=0)
     fixed_copies: Int = Field(0, ge=0)
 
     pretrain_epochs: Int = Field(200, ge=1)
@@ -81,6 +80,8 @@ class Config(BaseModel):
     flip_average: bool = False
     score_test: bool = True
     track_test: bool = False
+
+    cutout: Int = Field(0, ge=0)
 
     def __init__(self, **given: Any) -> None:
         given = {setting_name(name): value for name, value in given.items()}

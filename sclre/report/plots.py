@@ -37,10 +37,11 @@ def dots(
         axis.errorbar(part[score], y, xerr=part.ci95.fillna(0), linestyle="", **_OURS | _caps(part))
         if part.published.notna().any():
             axis.plot(part.published, y, linestyle="", **_PUBLISHED)
-        for value, position in zip(part[score], y, strict=True):
+        for value, published, position in zip(part[score], part.published, y, strict=True):
             if pd.notna(value):
-                offset = {"xytext": (6, 0), "textcoords": "offset points", "va": "center"}
-                axis.annotate(f"{value:.1f}", (value, position), fontsize=8, **offset)
+                shift, side = (-6, "right") if published > value else (6, "left")
+                offset = {"xytext": (shift, 0), "textcoords": "offset points", "va": "center"}
+                axis.annotate(f"{value:.1f}", (value, position), fontsize=8, ha=side, **offset)
         missing = f" ({part.status.iloc[0]})" if part[score].isna().all() else ""
         title = label(name) + missing + _grouping_mark(part)
         axis.set(title=title, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.3)
