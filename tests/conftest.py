@@ -18,6 +18,14 @@ ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that need the demo share a worker, so that it runs once."""
+    for item in items:
+        if "demo" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("demo"))
+
+
 def photo(seed, tint=(0, 0, 0)):
     """Blobs at two scales, so that it has keypoints and looks like no other."""
     random = np.random.default_rng(seed)
