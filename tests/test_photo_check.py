@@ -171,3 +171,12 @@ def test_the_kernel_head_is_kernel_ridge_regression(monkeypatch):
         np.abs(kernel_head.KernelHead.fit(X, fine, fine // 2, 2)(X).numpy() - expected).mean()
         < 0.05
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_family_that_is_most_of_its_class_trains(seed):
+    family = [0] * 20 + list(range(1, 11))
+    fine = ["a"] * 24 + ["b"] * 6
+    photos = pd.DataFrame({"family": family, "fine": fine, "superclass": fine, "split": ""})
+    photos["digest"] = photos.index.astype(str)
+    assert set(split.complete(photos, seed)[:20]) == {"train"}

@@ -51,9 +51,14 @@ def _carve(
     counts: Counter[tuple[str, str]] = Counter()
     split_of: dict[int, str] = {}
     in_training: set[str] = set()
-    for members in sorted(
-        families.values(), key=lambda m: (m[0].fine, key_of([seed, m[0].digest]))
-    ):
+    sizes = Counter(photos.fine)
+
+    def turn(members: list) -> tuple[str, bool, str]:
+        """A class's first family trains, so one that is most of the class goes first."""
+        first = members[0]
+        return first.fine, 2 * len(members) <= sizes[first.fine], key_of([seed, first.digest])
+
+    for members in sorted(families.values(), key=turn):
         family, superclass = members[0].family, members[0].superclass
         classes = {getattr(photo, level) for photo in members}
         total = len(members) + sum(counts[superclass, split] for split in shares)

@@ -1,6 +1,7 @@
 """What is in a folder of photos: the counts, what cannot be read, and the copies."""
 
 import os
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,9 @@ class Survey:
             f"{photos.digest.nunique() - len(sizes):,} near copies.",
         ]
         for heading, names in self.notes.items():
-            shown = names if heading == UNREADABLE else names[:most]
+            shown = names
+            if most and heading != UNREADABLE:
+                shown = [textwrap.shorten(name, 400) for name in names[:most]]
             more = [f"and {len(names) - len(shown):,} more; `sclre check` lists all"]
             lines += [f"\n{heading} ({len(names):,}):"]
             lines += [f"  {printable(name)}" for name in shown + more * (len(shown) < len(names))]
