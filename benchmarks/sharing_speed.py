@@ -30,16 +30,20 @@ def seconds(work: Callable[[], object]) -> tuple[float, object]:
     return time.perf_counter() - start, result
 
 
+def fastest(work: Callable[[], object]) -> tuple[float, object]:
+    return min((seconds(work) for _ in range(3)), key=lambda timed: timed[0])
+
+
 def distances(data: Features) -> list[tuple[str, float, str]]:
     counts = np.array(data.blocks["surf"][::15], float)
     chi2_distances(counts[:9])  # compiles
     rows = []
     for name, block in (("raw counts", counts), ("unit sum", kernels.unit_sum(counts))):
         x, y = block[::2].copy(), block[1::2].copy()
-        theirs, expected = seconds(
+        theirs, expected = fastest(
             lambda x=x, y=y: -pairwise_kernels(x, y, "additive_chi2", n_jobs=-1)
         )
-        ours, found = seconds(lambda x=x, y=y: chi2_distances(x, y))
+        ours, found = fastest(lambda x=x, y=y: chi2_distances(x, y))
         rows += [(f"{name}: scikit-learn", theirs, "seconds"), (f"{name}: sclre", ours, "seconds")]
         rows += [(f"{name}: speed-up", theirs / ours, "times")]
         rows += [(f"{name}: error", abs(found - expected).max() / expected.mean(), "of the mean")]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import additive_chi2_kernel, chi2_kernel
 
-from sclre.sharing import AveragedChi2Kernel, FeatureSharingClassifier, algebra, chi2_distances
+from sclre.sharing import AveragedChi2Kernel, FeatureSharingClassifier, chi2_distances, substitution
 from sclre.sharing.methods import attribute_posterior
 from sclre.sharing.solver import Problem, Solver
 
@@ -135,9 +135,8 @@ def test_single_precision_certifies_a_solution_of_low_rank():
 @pytest.mark.parametrize("size", [1, 7, 8, 9, 30])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_substitution_by_bands_inverts_the_product(size, dtype, monkeypatch):
-    monkeypatch.setattr(algebra, "_BAND", 8)
+    monkeypatch.setattr(substitution, "_BAND", 8)
     rows = torch.randn(size, size + 3, generator=torch.Generator().manual_seed(0), dtype=dtype)
     matrix, x = rows @ rows.T / size + torch.eye(size), rows[:, :3]
-    torch.testing.assert_close(algebra.product(matrix, x), matrix @ x)
-    solved = algebra.Substitution(torch.linalg.cholesky(matrix)).solve(matrix @ x)
+    solved = substitution.Substitution(torch.linalg.cholesky(matrix)).solve(matrix @ x)
     torch.testing.assert_close(solved, x)

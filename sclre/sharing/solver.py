@@ -19,7 +19,8 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
 from sclre.errors import InputError
-from sclre.sharing.algebra import Substitution, product
+from sclre.products import product
+from sclre.sharing.substitution import Substitution
 
 _RELAXATION = 1.8
 _CHECK_EVERY = 10  # steps; a check costs as much as two

@@ -1,22 +1,11 @@
-"""Products and solves with a large matrix and a few columns, where the solver spends its time."""
+"""Solving with a Cholesky factor, where the solver spends its time."""
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
+
+from sclre.products import product
 
 _BAND = 768  # rows
-
-
-def product(large: Tensor, columns: Tensor) -> Tensor:
-    """large @ columns, as a 1 x 1 convolution over an image with a pixel for each row.
-
-    torch gives convolutions to oneDNN and products to MKL, which on AMD is a third as fast. The
-    stride skips nothing in an image one pixel high; without one, a lone thread gets MKL again.
-    """
-    if large.dtype == torch.float64:  # oneDNN has none
-        return large @ columns
-    image = large[None, None].permute(0, 3, 1, 2)
-    return F.conv2d(image, columns.T[..., None, None], stride=(2, 1))[0, :, 0].T
 
 
 class Substitution:
