@@ -15,6 +15,16 @@ class Recipe:
     by_method: dict[str, Settings] = field(default_factory=dict)
 
 
+# What SCLRE needs to learn in a few epochs.
+_SHORT_RUN: Settings = {
+    "schedule": "linear",
+    "temperature": 0.2,
+    "contrastive_scale": "mean",
+    "attention_gain": 2.0,
+    "logit_scale": 8.0,
+    "projection_width": 256,
+}
+
 RECIPES = {
     "paper": Recipe(1),
     "released": Recipe(
@@ -37,12 +47,7 @@ RECIPES = {
             "lr": 0.04,
             "head_lr": 0.002,
             "momentum": 0.8,
-            "schedule": "linear",
-            "temperature": 0.2,
-            "contrastive_scale": "mean",
-            "attention_gain": 2.0,
-            "logit_scale": 8.0,
-            "projection_width": 256,
+            **_SHORT_RUN,
             "colour": False,
             "pretrain_epochs": 3,
             "pretrain_lr": 0.05,
@@ -65,12 +70,7 @@ RECIPES = {
             "batch_size": 128,
             "optimizer": "muon",  # which is AdamW alone where there are no filters
             "head_lr": 0.008,
-            "schedule": "linear",
-            "temperature": 0.2,
-            "contrastive_scale": "mean",
-            "attention_gain": 2.0,
-            "logit_scale": 8.0,
-            "projection_width": 256,
+            **_SHORT_RUN,
             "flip": False,
             "colour": False,
         },
