@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +102,16 @@ def test_what_cannot_fit_is_refused_with_its_size():
         FeatureSharingClassifier().fit(rows, np.arange(len(rows)) % 2)
     with pytest.raises(MemoryError, match=r"8,000\.0 GB"):
         chi2_distances(rows)
+
+
+def test_distances_keep_to_the_thread_count_and_leave_it_as_it_was(monkeypatch):
+    """A changed count changes torch's rounding, so a resumed run would end elsewhere."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    script = """
+import numba, sclre, torch
+torch.ones(9).sum()
+sclre.sharing.chi2_distances([[1, 2]])
+print(torch.get_num_threads(), numba.get_num_threads())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "1"]

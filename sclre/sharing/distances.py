@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from sklearn.metrics.pairwise import check_pairwise_arrays
 from sklearn.utils.validation import check_non_negative
@@ -29,8 +30,16 @@ def chi2_distances(X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
     dtype = np.float32 if sample.std(0).sum() > 0.05 * sample.mean(0).sum() else np.float64
     distances = np.zeros((len(x), len(y)), x.dtype)
     left = _halves(x, scale, dtype)
+    _share_threads_with_torch()
     _fill(left, left if x is y else _halves(y, scale, dtype), x is y, scale, distances)
     return distances
+
+
+def _share_threads_with_torch() -> None:
+    """numba ignores OMP_NUM_THREADS, and on starting sets torch's thread count to its own."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    torch.set_num_threads(threads)
 
 
 def _halves(rows: np.ndarray, scale: float, dtype: type) -> np.ndarray:
