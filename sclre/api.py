@@ -2,6 +2,7 @@
 
 import math
 import os
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import pandas as pd
 
 from sclre import keys
 from sclre.config import Config
-from sclre.errors import AtChanceWarning
+from sclre.errors import AtChanceWarning, SclreError
 from sclre.registry import METHODS
 from sclre.runs import store
 from sclre.runs.store import Record
@@ -76,6 +77,8 @@ def train(config: Config) -> Run:
     def produce(folder: Path) -> Record:
         from sclre.training.stages import train_supervised
 
+        if config.recipe == "pretrained":
+            return _train_on_features(config, folder)
         if not METHODS[config.method].pretrained:
             return train_supervised(config, folder)
         first = train_label_free(config)
@@ -103,6 +106,28 @@ def train_label_free(config: Config) -> Record:
         return stages.train_label_free(config, folder)
 
     return _obtain(keys.label_free_key, config, produce)
+
+
+def _train_on_features(config: Config, folder: Path) -> Record:
+    """The images are encoded once, for every grouping, method and seed."""
+    from sclre.training import pretrained, stages
+
+    encoder = pretrained.download(config)
+
+    def produce(features: Path) -> Record:
+        start = time.process_time()
+        pretrained.encode_dataset(encoder, config, features)
+        seconds = round(time.process_time() - start, 1)
+        return {"weights": pretrained.digest(encoder), "cpu_seconds": seconds}
+
+    first = store.obtain(keys.features_key(config, keys.data_fingerprint(config)), produce)
+    if first["weights"] != pretrained.digest(encoder):
+        raise SclreError(
+            f"The weights of {config.backbone} have changed since the images were encoded. "
+            f"Delete {store.folder_of(first['key'])} to encode them again."
+        )
+    record = stages.train_on_features(config, folder, encoder, store.folder_of(first["key"]))
+    return record | {"label_free": first}
 
 
 def at_chance(record: Record) -> bool:

@@ -42,12 +42,39 @@ def small_net(config: Config) -> nn.Module:
     before = Whitening.CHANNELS
     for share, stride, pool in ((0.5, 2, 0), (1, 1, 1), (1.5, 1, 0), (2, 1, 1), (2, 1, 0)):
         after = int(share * config.width)
-        convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
-        nn.init.dirac_(convolution.weight[:before])  # starts by passing its input on
-        pooling = [nn.MaxPool2d(2)] if pool else []
-        layers += [convolution, *pooling, nn.BatchNorm2d(after, momentum=0.3), nn.ReLU(True)]
+        layers += [*_normalised_convolution(before, after, pool, stride), nn.ReLU(True)]
         before = after
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+class Residual(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
+def deep_net(config: Config) -> nn.Module:
+    """Whitening and three stages, each of which halves the map and has `depth` residual blocks."""
+    if config.image_size < 9:
+        raise SettingsError("The deep backbone needs an image_size of 9 or more.")
+    layers: list[nn.Module] = [Whitening()]
+    before = Whitening.CHANNELS
+    for share in (1, 3, 4):
+        after = share * config.width
+        layers += [*_normalised_convolution(before, after, pool=True), nn.GELU()]
+        for _ in range(config.depth):
+            first, second = (_normalised_convolution(after, after) for _ in range(2))
+            layers.append(Residual(*first, nn.GELU(), *second, nn.GELU()))
+        before = after
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def _normalised_convolution(
+    before: int, after: int, pool: int = False, stride: int = 1
+) -> list[nn.Module]:
+    convolution = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+    nn.init.dirac_(convolution.weight[:before])  # starts by passing its input on
+    pooling = [nn.MaxPool2d(2)] if pool else []
+    return [convolution, *pooling, nn.BatchNorm2d(after, momentum=0.3)]
 
 
 def resnet(config: Config) -> nn.Module:

@@ -1,22 +1,25 @@
 """Many runs: say what is new and how long it will take, train it, and go on past a failure."""
 
-import contextlib
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
+from pydantic import ValidationError
 from tqdm import tqdm
 
 from sclre import api, keys
-from sclre.config import Config
+from sclre.config import Config, explain
 from sclre.data.manifest import manifest_of
 from sclre.data.source import source_files
-from sclre.errors import DataAbsent, NoClassifier, SclreError
+from sclre.errors import DataAbsent, NoClassifier, SclreError, SettingsError
 from sclre.registry import METHODS
 from sclre.runs import store
+from sclre.runs.execution import Execution
 from sclre.runs.store import Record
 
 
@@ -46,37 +49,67 @@ def _network_seconds(config: Config, fingerprint: str) -> dict[str, float]:
 
     seconds = {keys.run_key(config, fingerprint): estimate_seconds(config)}
     first = keys.label_free_key(config, fingerprint)
-    if METHODS[config.method].pretrained and not store.find(first):
+    if config.recipe == "pretrained":
+        first = keys.features_key(config, fingerprint)
+    two_stages = METHODS[config.method].pretrained or config.recipe == "pretrained"
+    if two_stages and not store.find(first):
         seconds[first] = estimate_seconds(config, label_free=True)
     return seconds
 
 
-NETWORKS = Kind(
-    keys.data_fingerprint, keys.run_key, lambda c: api.train(c).record, _network_seconds
-)
+def _network_record(config: Config) -> Record:
+    return api.train(config).record
+
+
+NETWORKS = Kind(keys.data_fingerprint, keys.run_key, _network_record, _network_seconds)
 
 
 def train_all(
-    configs: Iterable[Any], shipped: bool = True, raise_failures: bool = True, kind: Kind = NETWORKS
+    configs: Iterable[Any],
+    shipped: bool = True,
+    raise_failures: bool = True,
+    kind: Kind = NETWORKS,
+    **execution: Any,
 ) -> pd.DataFrame:
     """A row for each run: its settings, scores, `status` and `record`.
 
     A run that fails does not stop the others; SclreError is raised once they are done. A dataset
     that is absent gives rows that say so. With `shipped`, the records behind the committed tables
     come first, so those tables do not change with what happens to be in the local store.
+    `execution` takes `jobs`, `slurm` and the other fields of `sclre.runs.execution.Execution`.
     """
+    try:
+        where = Execution(**execution)
+    except ValidationError as error:
+        raise SettingsError(explain(error)) from None
     jobs = plan(configs, shipped, kind)
     announce(jobs, kind)
-    for job in jobs:
-        if job.origin == "new":
-            try:
-                job.record = kind.obtain(job.config)
-            except Exception as error:  # a user's own loss can raise anything
-                job.status, job.note = why_stopped(job.config, error)
+    _make(jobs, kind, where)
     failures = [job.note for job in jobs if job.status == "failed"]
     if failures and raise_failures:
         raise SclreError(f"{len(failures)} of {len(jobs)} runs failed. The first: {failures[0]}")
     return pd.DataFrame(map(_row, jobs))
+
+
+def _make(jobs: list[Job], kind: Kind, where: Execution) -> None:
+    new = {job.key: job.config for job in jobs if job.origin == "new"}
+    # Code from a notebook's cells exists in this process alone.
+    own = [key for key, config in new.items() if getattr(config, "has_users_code", False)]
+    for place, chosen in ((where, [key for key in new if key not in own]), (Execution(), own)):
+        with closing(place.run([partial(_attempt, kind, new[key]) for key in chosen])) as results:
+            for index, result in results:
+                if isinstance(result, SclreError):
+                    result = None, *why_stopped(new[chosen[index]], result)
+                for job in jobs:
+                    if job.key == chosen[index]:
+                        job.record, job.status, job.note = result
+
+
+def _attempt(kind: Kind, config: Any) -> tuple[Record | None, str, str]:
+    try:
+        return kind.obtain(config), "ok", ""
+    except Exception as error:  # a user's own loss can raise anything
+        return None, *why_stopped(config, error)
 
 
 def plan(configs: Iterable[Any], shipped: bool, kind: Kind = NETWORKS) -> list[Job]:
@@ -86,7 +119,7 @@ def plan(configs: Iterable[Any], shipped: bool, kind: Kind = NETWORKS) -> list[J
     fingerprints: dict[tuple[str, int], str] = {}
     for job in jobs:
         manifest = manifest_of(job.config.dataset)
-        data = (manifest.name, getattr(job.config, "image_size", 0))
+        data = (manifest.name, getattr(job.config, "decoded_size", 0))
         try:
             if data not in fingerprints:
                 fingerprints[data] = kind.fingerprint(job.config)
@@ -135,7 +168,7 @@ def announce(jobs: list[Job], kind: Kind = NETWORKS) -> None:
 def _estimate(jobs: Iterable[Job], kind: Kind) -> float:
     seconds: dict[str, float] = {}
     for job in jobs:
-        with contextlib.suppress(Exception):  # training meets the same error, and reports it
+        with suppress(Exception):  # training meets the same error, and reports it
             seconds |= kind.seconds(job.config, job.fingerprint)
     return sum(seconds.values())
 

@@ -37,6 +37,8 @@ def main() -> None:
 @click.option("--profile", default="demo", show_default=True, help="demo, cpu or paper.")
 @click.option("--out", default="results", show_default=True, help="Writes to OUT/<profile>/.")
 @click.option("--fresh", is_flag=True, help="Train the runs that have only a shipped record.")
+@click.option("--jobs", type=click.IntRange(1), help="Runs to train at once.")
+@click.option("--slurm", is_flag=True, help="A Slurm job a run; -p sets partition, minutes, gpus.")
 @click.option("-p", "given", nargs=2, multiple=True, metavar="NAME VALUE", help="A parameter.")
 def reproduce(
     notebook: tuple[str, ...], given: tuple[tuple[str, str], ...], **options: Any
@@ -51,7 +53,7 @@ def reproduce(
 @main.command()
 @click.argument("dataset", metavar="DATA")
 @_GROUPS
-@click.option("--recipe", help="pretrained (for a folder), fast (for a name), paper or released.")
+@click.option("--recipe", help="pretrained (for a folder), fast (for a name), best or paper.")
 @click.option(
     "--method", help="sclre, baseline, supcon, simclr or a variant. A folder tries several."
 )

@@ -62,7 +62,7 @@ class Config(BaseModel):
     lr: Float = Field(0.001, gt=0)
     head_lr: Float = Field(0.001, gt=0)
     momentum: Float = Field(0.9, ge=0, lt=1)
-    schedule: Literal["constant", "linear"] = "constant"
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
 
     flip: bool = True
     shift: Int = Field(0, ge=0)
@@ -82,6 +82,11 @@ class Config(BaseModel):
     track_test: bool = False
 
     cutout: Int = Field(0, ge=0)
+    depth: Int = Field(1, ge=0, le=8)
+    smoothing: Float = Field(0.0, ge=0, lt=1)
+    mixup: Float = Field(0.0, ge=0, le=0.5)
+    self_supervision: Float = Field(0.0, ge=0)
+    averaging: Float = Field(0.0, ge=0, le=1)
 
     def __init__(self, **given: Any) -> None:
         given = {setting_name(name): value for name, value in given.items()}
@@ -93,7 +98,8 @@ class Config(BaseModel):
         for name, valid in (("recipe", RECIPES), ("method", METHODS)):
             _check_choice(name, named[name], valid)
         recipe, family = RECIPES[named["recipe"]], METHODS[named["method"]].family
-        of_dataset = {} if folder else manifest_of(dataset).settings
+        from_scratch = not folder and named["recipe"] != "pretrained"
+        of_dataset = manifest_of(dataset).settings if from_scratch else {}
         try:
             super().__init__(
                 **recipe.settings | recipe.by_method.get(family, {}) | of_dataset | given
@@ -102,6 +108,10 @@ class Config(BaseModel):
             raise SettingsError(explain(error)) from None
         if self.recipe != "pretrained":  # whose backbones are timm's
             _check_choice("backbone", self.backbone, BACKBONES)
+        elif unusable := [name for name in _FOR_PIXELS if getattr(self, name)]:
+            raise SettingsError(f"{unusable[0]} does not apply under the pretrained recipe.")
+        elif METHODS[self.method].pretrained:
+            raise SettingsError(f"{self.method} trains the encoder, which this recipe freezes.")
         if self.track_test and not self.score_test:
             raise SettingsError("track_test=True contradicts score_test=False.")
         object.__setattr__(self, "__pydantic_fields_set__", set(given))
@@ -120,12 +130,27 @@ class Config(BaseModel):
             self.groups is None and manifest_of(self.dataset).datasets[self.dataset].reconstructed
         )
 
+    @property
+    def decoded_size(self) -> int:
+        """A frozen encoder sees each image once, so small ones are enlarged only as it reads."""
+        side = manifest_of(self.dataset).side if self.recipe == "pretrained" else None
+        return min(self.image_size, side or self.image_size)
+
+    @property
+    def has_users_code(self) -> bool:
+        entries = (METHODS[self.method].loss, BACKBONES.get(self.backbone, ""))
+        return not all(isinstance(entry, str) for entry in entries)
+
     def changed_settings(self) -> dict[str, Any]:
         """All that differs from the defaults, less the path of the groups file."""
         return self.model_dump(exclude_defaults=True, exclude={"groups"})
 
 
 _NAMED = ("method", "recipe")
+_FOR_PIXELS = (
+    *("flip", "shift", "colour", "cutout", "flip_average", "fixed_copies"),
+    "self_supervision",
+)
 
 
 def grid(config: Config, **axes: Any) -> list[Config]:

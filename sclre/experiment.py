@@ -14,6 +14,7 @@ from sclre.embedding import embed_all
 from sclre.errors import SclreError, SettingsError
 from sclre.recipes import PROFILES
 from sclre.report import files, tables
+from sclre.runs.execution import Execution
 
 
 class Experiment:
@@ -75,7 +76,8 @@ class Experiment:
             for config in self.configs(**axes)
         ]
         configs = [config for _, config in named]
-        runs = batch.train_all(configs, not self.options.fresh, False, self.kind)
+        execution = self.options.model_dump(include=set(Execution.model_fields))
+        runs = batch.train_all(configs, not self.options.fresh, False, self.kind, **execution)
         if arms:
             runs["arm"] = [arm for arm, _ in named]
         self._parts[part] = runs

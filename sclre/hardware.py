@@ -43,6 +43,12 @@ def precision() -> str:
     return chosen or ("bf16" if native else "fp32")
 
 
+def images_a_batch(size: int) -> int:
+    """For scoring: what fits a CPU's cache, or keeps a GPU busy."""
+    pixels = 32 * 32 * (1024 if device().type == "cuda" else 128)
+    return max(8, pixels // size**2)
+
+
 def autocast() -> torch.autocast:
     return torch.autocast(device().type, torch.bfloat16, enabled=precision() == "bf16")
 

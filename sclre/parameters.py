@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, create_model
+from pydantic import BeforeValidator, Field, ValidationError, create_model
 
 from sclre.config import Config, Int, as_list, explain, setting_name
 from sclre.data.manifest import grouping
 from sclre.errors import SettingsError, unknown
 from sclre.recipes import PROFILES
+from sclre.runs.execution import Execution
 from sclre.runs.store import key_of
 
 
-class Options(BaseModel):
+class Options(Execution):
     """What every notebook takes, besides the settings of Config."""
 
     profile: str = "demo"
@@ -51,7 +52,8 @@ def parse(given: dict[str, Any], **own: Any) -> Parameters:
         for name, value in given.items()
         if name in Config.model_fields
     }
-    changed = options.model_dump(exclude_defaults=True, exclude={"profile", "out"}) | settings
+    unimportant = {"profile", "out", *Execution.model_fields}
+    changed = options.model_dump(exclude_defaults=True, exclude=unimportant) | settings
     changed |= {
         name: [*map(float, as_list(getattr(options, name)))] for name in own if name in given
     }

@@ -25,6 +25,18 @@ _SHORT_RUN: Settings = {
     "projection_width": 256,
 }
 
+_FROM_SCRATCH: Settings = {
+    "batch_size": 256,
+    "optimizer": "muon",
+    "momentum": 0.8,
+    **_SHORT_RUN,
+    "colour": False,
+    "pretrain_epochs": 3,
+    "pretrain_lr": 0.05,
+    "freeze_encoder": False,
+    "flip_average": True,
+}
+
 RECIPES = {
     "paper": Recipe(1),
     "released": Recipe(
@@ -39,26 +51,24 @@ RECIPES = {
     ),
     "fast": Recipe(
         1,
-        {
-            "backbone": "small",
-            "epochs": 6,
-            "batch_size": 256,
-            "optimizer": "muon",
-            "lr": 0.04,
-            "head_lr": 0.002,
-            "momentum": 0.8,
-            **_SHORT_RUN,
-            "colour": False,
-            "pretrain_epochs": 3,
-            "pretrain_lr": 0.05,
-            "freeze_encoder": False,
-            "flip_average": True,
-        },
+        {"backbone": "small", "epochs": 6, "lr": 0.04, "head_lr": 0.002, **_FROM_SCRATCH},
         # Each method's best trial in notebooks/tuning.ipynb.
         {
             "baseline": {"head_lr": 0.001},
             "supcon": {"temperature": 0.1},
             "sclre": {"head_lr": 0.0005},
+        },
+    ),
+    "best": Recipe(
+        1,
+        {
+            **_FROM_SCRATCH,
+            "backbone": "deep",
+            "width": 48,
+            "epochs": 20,
+            "lr": 0.02,
+            "head_lr": 0.001,
+            "shift": 2,
         },
     ),
     "pretrained": Recipe(

@@ -36,6 +36,7 @@ METHODS = {
 }
 BACKBONES: dict[str, str | Callable[..., Any]] = {
     "small": _NETS + "small_net",
+    "deep": _NETS + "deep_net",
     **{f"resnet{depth}": _NETS + "resnet" for depth in (18, 34, 50, 101, 152)},
 }
 _BUILT_IN = {*METHODS, *BACKBONES}

@@ -4,6 +4,7 @@ Each transform is a function of the images and of uniform noise, a row for each 
 drawn once an epoch, which makes runs resumable and keeps random numbers out of the step.
 """
 
+import functools
 import math
 
 import torch
@@ -71,6 +72,13 @@ def _resized_crop(images: Tensor, noise: Tensor) -> Tensor:
     return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
 
+@functools.cache
+def _yiq(device: torch.device) -> tuple[Tensor, Tensor]:
+    """Kept on the device: a CUDA graph cannot copy from the host."""
+    matrix = torch.tensor(_TO_YIQ)
+    return matrix.to(device), matrix.inverse().to(device)
+
+
 def _recoloured(images: Tensor, noise: Tensor) -> Tensor:
     """Jitter 80% of images (brightness, contrast, saturation 0.4; hue 0.1), and grey 20%.
 
@@ -81,8 +89,8 @@ def _recoloured(images: Tensor, noise: Tensor) -> Tensor:
     angle, chroma = 0.1 * math.tau * amount[:, 3], saturation * (noise[:, 5] >= 0.2)
     cos, sin, zero = chroma * angle.cos(), chroma * angle.sin(), torch.zeros_like(angle)
     turn = torch.stack([zero + 1, zero, zero, zero, cos, -sin, zero, sin, cos], 1).view(-1, 3, 3)
-    to_yiq = images.new_tensor(_TO_YIQ)
-    mix = torch.linalg.inv_ex(to_yiq).inverse @ turn @ to_yiq
+    to_yiq, from_yiq = _yiq(images.device)
+    mix = from_yiq @ turn @ to_yiq
     pixels = images.permute(0, 2, 3, 1).flatten(1, 2)
     mean_luma = pixels.mean(1) @ to_yiq[0]
     offset = (brightness * (1 - contrast) * mean_luma)[:, None, None]

@@ -40,6 +40,7 @@ class Manifest(_Entry):
     counts: dict[str, int] = {}
     fingerprint: str | None = None
     one_true_copy: bool = False  # any other fingerprint is damage, not another edition
+    side: int | None = None  # in pixels, if every image is a square of one size
     note: str = ""
     settings: dict[str, Any] = {}
     downloads: list[Download] = []

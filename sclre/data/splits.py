@@ -16,7 +16,7 @@ VALIDATE_EVERY = 10
 
 @dataclass(frozen=True)
 class Split:
-    images: Tensor  # (N, 3, size, size) uint8, channels last
+    images: Tensor  # (N, 3, size, size) uint8, channels last; or features (N, D)
     labels: Tensor  # superclasses
     fine: Tensor
 
@@ -38,8 +38,9 @@ def superclasses(groups: dict[str, str]) -> tuple[list[str], np.ndarray]:
     return names.tolist(), of_fine
 
 
-def load_splits(config: Config, device: torch.device) -> Splits:
-    data = cache.decoded(manifest_of(config.dataset), config.image_size)
+def load_splits(config: Config, device: torch.device, features: Tensor | None = None) -> Splits:
+    """`features`, a row for each image in canonical order, take the place of the pixels."""
+    data = cache.decoded(manifest_of(config.dataset), config.decoded_size)
     groups = grouping(config.dataset, config.groups)
     _, of_fine = superclasses(groups)
     labels = of_fine[data.fine]
@@ -55,8 +56,11 @@ def load_splits(config: Config, device: torch.device) -> Splits:
         train = train[_thinned(labels[train], config.imbalance, random)]
 
     def gather(part: np.ndarray) -> Split:
-        pixels = torch.from_numpy(data.pixels[data.rows[part]]).permute(0, 3, 1, 2)
-        parts = (pixels, torch.from_numpy(labels[part]), torch.from_numpy(data.fine[part]))
+        if features is None:
+            inputs = torch.from_numpy(data.pixels[data.rows[part]]).permute(0, 3, 1, 2)
+        else:
+            inputs = features[part]
+        parts = (inputs, torch.from_numpy(labels[part]), torch.from_numpy(data.fine[part]))
         return Split(*(tensor.to(device) for tensor in parts))
 
     return Splits(gather(train), gather(val), gather(test), groups)

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sclre import hardware
-from sclre.backbones import Pretrained
 from sclre.config import PHOTOS, Config
 from sclre.data.splits import Split
 from sclre.photos.kernel_head import KernelHead
 from sclre.photos.statistics import tempered
 from sclre.photos.survey import Survey
 from sclre.training.classifier import Classifier
-from sclre.training.networks import build_network
+from sclre.training.networks import saved_network
 
 SURE_FROM = 0.8  # confidence
 NEAR_SHARE = 0.95  # of validation photos count as near the training photos
@@ -82,11 +80,7 @@ class PhotoClassifier(Classifier):
     def from_contents(cls, record: dict[str, Any], tensors: dict[str, Tensor]) -> "PhotoClassifier":
         config, groups = Config(**record["settings"]), record["groups"]
         own, bank = {name: tensors.pop(name) for name in _TENSORS}, tensors.pop("bank", None)
-        if config.recipe == "pretrained":
-            network = build_network(config, groups, own["reference"].shape[1])
-            network.backbone = Pretrained(config).to(hardware.device())
-        else:
-            network = build_network(config, groups)
+        network = saved_network(config, groups, tensors)
         if "classifier.landmarks" in tensors:
             parts = (tensors[f"classifier.{name}"] for name in ("landmarks", "weights", "members"))
             network.classifier = KernelHead(*parts)

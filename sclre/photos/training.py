@@ -24,9 +24,9 @@ from sclre.photos.survey import check
 from sclre.registry import METHODS
 from sclre.report.files import as_csv
 from sclre.training import folder as model_folder
+from sclre.training.pretrained import download
 
 _FOR_NAMED_DATASETS = {"held_out", "imbalance", "score_test", "track_test"}
-_FOR_PIXELS = {"flip", "shift", "colour", "cutout", "flip_average", "fixed_copies"}
 
 
 @dataclass
@@ -91,7 +91,7 @@ def train_on_photos(config: Config) -> PhotoRun:
         read_layout(Path(config.dataset), config.groups).photos
     )  # before the slow steps
     size = config.image_size
-    pretrained = encoder.download(config) if config.recipe == "pretrained" else None
+    pretrained = download(config) if config.recipe == "pretrained" else None
     pixels = Measure(f"pixels {size}", lambda image: images.resized(image, size))
     survey = check(
         config.dataset,
@@ -164,12 +164,8 @@ def _scored(
 
 
 def _check_settings(config: Config) -> None:
-    unusable = _FOR_NAMED_DATASETS | (_FOR_PIXELS if config.recipe == "pretrained" else set())
-    plain = Config(dataset=config.dataset, recipe=config.recipe)
-    if given := sorted(name for name in unusable if getattr(config, name) != getattr(plain, name)):
-        raise SettingsError(
-            f"{given[0]} does not apply to a folder under the {config.recipe} recipe."
-        )
+    if given := sorted(_FOR_NAMED_DATASETS & set(config.changed_settings())):
+        raise SettingsError(f"{given[0]} does not apply to a folder.")
     if METHODS[config.method].pretrained:
         raise SettingsError(f"{config.method} needs a named dataset.")
     if config.alpha == 1:

@@ -24,10 +24,9 @@ from sclre.errors import DataError
 from sclre.model import Network, Output
 from sclre.registry import METHODS
 from sclre.training import folder as model_folder
-from sclre.training.networks import build_network
+from sclre.training.networks import saved_network
 
 _BATCH, _FILES_A_BATCH = 256, 64
-_PIXELS_A_BATCH = 128 * 32 * 32
 
 
 @dataclass
@@ -41,14 +40,17 @@ class Classifier:
     def classes(self) -> list[str]:
         return superclasses(self.groups)[0]
 
-    def features(self, images: Tensor) -> Tensor:
-        """The backbone's, from uint8 images (N, 3, size, size). Features (N, D) pass through."""
+    def features(self, images: Tensor, exact: bool = True) -> Tensor:
+        """The backbone's, from uint8 images (N, 3, size, size). Features (N, D) pass through.
+
+        Unless `exact`, they have the precision of training.
+        """
         self.network.eval()
         if images.ndim == 2:
             return images
-        batches = images.split(max(8, _PIXELS_A_BATCH // self.config.image_size**2))
-        with hardware.exact_inference():
-            return torch.cat([self.network.backbone(normalise(batch)) for batch in batches])
+        batches = images.split(hardware.images_a_batch(self.config.image_size))
+        with hardware.exact_inference() if exact else hardware.autocast(), torch.no_grad():
+            return torch.cat([self.network.backbone(normalise(part)) for part in batches]).float()
 
     def views(self, images: Tensor) -> list[Tensor]:
         """The features of each view that a prediction averages over."""
@@ -143,7 +145,7 @@ class Classifier:
     @classmethod
     def from_contents(cls, record: dict[str, Any], tensors: dict[str, Tensor]) -> "Classifier":
         config, groups = Config(**record["settings"]), record["groups"]
-        network, bank = build_network(config, groups), tensors.pop("bank", None)
+        network, bank = saved_network(config, groups, tensors), tensors.pop("bank", None)
         network.load_state_dict(tensors)
         return cls(network.eval(), config, groups, bank)
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sclre import hardware, model
-from sclre.backbones import Whitening
+from sclre.backbones import Pretrained, Whitening
 from sclre.config import Config
 from sclre.data.augment import normalise
 from sclre.errors import SettingsError
@@ -51,6 +51,17 @@ def build_network(config: Config, groups: dict[str, str], features: int = 0) -> 
         method.head == "probe",
     )
     return network.to(hardware.device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def saved_network(
+    config: Config, groups: dict[str, str], tensors: dict[str, Tensor]
+) -> model.Network:
+    """The network that a model folder's tensors fit. Nothing is downloaded."""
+    if config.recipe != "pretrained":
+        return build_network(config, groups)
+    network = build_network(config, groups, len(tensors["backbone.centre"]))
+    network.backbone = Pretrained(config).to(hardware.device())
+    return network
 
 
 def fit_whitening(network: nn.Module, images: Tensor) -> None:

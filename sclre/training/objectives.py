@@ -13,7 +13,7 @@ Objective = Callable[[Output, Tensor, Config], Tensor]
 
 
 def cross_entropy(output: Output, labels: Tensor, config: Config) -> Tensor:
-    return F.cross_entropy(output.logits, labels)  # Eq. 3
+    return F.cross_entropy(output.logits, labels, label_smoothing=config.smoothing)  # Eq. 3
 
 
 def sclre(output: Output, labels: Tensor, config: Config) -> Tensor:

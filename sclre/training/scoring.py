@@ -14,23 +14,24 @@ from sclre.training.classifier import Classifier
 PAPER_BATCH = 64
 
 
-def fill_bank(model: Classifier, train: Split) -> None:
+def fill_bank(model: Classifier, train: Split, exact: bool = True) -> None:
     """A seeded draw from the training split with every superclass in it, encoded unaugmented."""
     if model.network.attention is None:
         return
     order = np.random.default_rng(model.config.seed).permutation(len(train))
     _, firsts = np.unique(train.labels.cpu().numpy()[order], return_index=True)
     chosen = np.concatenate([order[firsts], np.delete(order, firsts)])
-    model.bank = model.features(train.images[chosen[: max(model.config.bank_size, len(firsts))]])
+    chosen = chosen[: max(model.config.bank_size, len(firsts))]
+    model.bank = model.features(train.images[chosen], exact)
 
 
 def monitor(model: Classifier, splits: Splits) -> dict[str, float]:
-    """The figures of one epoch. They use one view, since flip averaging doubles their cost."""
-    fill_bank(model, splits.train)
-    features = model.features(splits.val.images)
+    """The figures of one epoch. To be cheap, they use one view and training's precision."""
+    fill_bank(model, splits.train, exact=False)
+    features = model.features(splits.val.images, exact=False)
     row = {"val_accuracy": _accuracy(model.probabilities([features]), splits.val.labels)}
     if model.config.track_test:
-        probabilities = model.probabilities([model.features(splits.test.images)])
+        probabilities = model.probabilities([model.features(splits.test.images, exact=False)])
         row["test_accuracy"] = _accuracy(probabilities, splits.test.labels)
     if model.network.attention is not None:
         row |= attention_statistics(model, features, splits.val)
