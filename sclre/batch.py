@@ -83,7 +83,7 @@ def train_all(
     except ValidationError as error:
         raise SettingsError(explain(error)) from None
     jobs = plan(configs, shipped, kind)
-    announce(jobs, kind)
+    announce(jobs, kind, where)
     _make(jobs, kind, where)
     failures = [job.note for job in jobs if job.status == "failed"]
     if failures and raise_failures:
@@ -152,15 +152,16 @@ def why_stopped(config: Config, error: Exception) -> tuple[str, str]:
     return "failed", note
 
 
-def announce(jobs: list[Job], kind: Kind = NETWORKS) -> None:
+def announce(jobs: list[Job], kind: Kind = NETWORKS, where: Execution | None = None) -> None:
     found = {
         origin: {j.key: j for j in jobs if j.origin == origin}
         for origin in ("store", "shipped", "new")
     }
     text = f"Runs: {len(found['new'])} new, {len(found['store'])} in the store, "
     text += f"{len(found['shipped'])} from shipped records."
-    if found["new"]:
-        text += f" Estimated time: {tqdm.format_interval(_estimate(found['new'].values(), kind))}."
+    if found["new"] and not (where and where.slurm):  # a login node says nothing of the others
+        text += f" Estimated time: {tqdm.format_interval(_estimate(found['new'].values(), kind))}"
+        text += " one at a time." if where and where.jobs and where.jobs > 1 else "."
     absent = {manifest_of(job.config.dataset).absence for job in jobs if job.status == "absent"}
     print(text, *sorted(absent), sep="\n", file=sys.stderr, flush=True)
 
@@ -179,7 +180,9 @@ def _row(job: Job) -> dict[str, Any]:
     if record := job.record:
         row |= record["scores"] | {"status": "at chance" if api.at_chance(record) else "ok"}
         row["note"] = record.get("note", "")
-        row["cpu_seconds"] = record["cpu_seconds"] + record.get("label_free", {}).get(
-            "cpu_seconds", 0
-        )
+        if record["hardware"].get("gpu"):  # the processor's time then says nothing of the cost
+            row["note"] = f"trained on a GPU, {record['hardware']['device']}"
+        else:
+            stages = record, record.get("label_free", {})
+            row["cpu_seconds"] = sum(stage.get("cpu_seconds", 0) for stage in stages)
     return row | {"key": job.key, "config": job.config, "record": job.record}

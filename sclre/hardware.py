@@ -73,8 +73,10 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def description() -> dict[str, Any]:
-    name = torch.cuda.get_device_name() if device().type == "cuda" else processor()
-    return {"device": name, "threads": torch.get_num_threads(), "precision": precision()}
+    found = {"device": processor(), "threads": torch.get_num_threads(), "precision": precision()}
+    if device().type == "cuda":
+        found |= {"device": torch.cuda.get_device_name(), "gpu": True}
+    return found
 
 
 def versions(*libraries: str) -> dict[str, str]:

@@ -78,7 +78,7 @@ def fit(name: str, config: Config, groups: dict[str, str], train: Split) -> Clas
 
 def _schedule(config: Config, photos: int, on_features: bool) -> dict[str, Any]:
     """The recipes count epochs of large datasets. Settings that the user gave are kept."""
-    if config.recipe not in ("fast", "pretrained"):
+    if config.recipe in ("paper", "released"):
         return {}
     changes = {} if on_features or photos >= _FEW else {"batch_size": 64, "shift": 2}
     changes = {

@@ -58,17 +58,21 @@ def estimate_seconds(config: Config, label_free: bool = False) -> float:
     return passes * _seconds_an_image[shape]
 
 
+def random_batch(config: Config, count: int) -> list[torch.Tensor]:
+    """Images, labels and noise, as `Trainer.step` takes them."""
+    size = config.image_size
+    images = torch.randint(256, (count, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+    batch = images, torch.arange(count) % 2, torch.rand(count, 1, NOISE)
+    return [part.to(hardware.device()) for part in batch]
+
+
 def _time_a_step(config: Config, count: int) -> float:
     plain = Config(**config.model_dump() | {"method": "baseline", "self_supervision": 0})
-    trainer, device = stages.supervised_trainer(plain, {"a": "a", "b": "b"}), hardware.device()
-    size = config.image_size
+    trainer = stages.supervised_trainer(plain, {"a": "a", "b": "b"})
     with hardware.seeded(0):
-        images = torch.randint(256, (count, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
-        batch = [
-            t.to(device) for t in (images, torch.arange(count) % 2, torch.rand(count, 1, NOISE))
-        ]
+        batch = random_batch(config, count)
         # The first steps also build kernels and claim memory.
-        steps = 3 if device.type == "cpu" else WARM_UP + 2
+        steps = 3 if hardware.device().type == "cpu" else WARM_UP + 2
         seconds = timeit.repeat(lambda: trainer.step(*batch).item(), number=1, repeat=steps)
     return min(seconds) / count
 

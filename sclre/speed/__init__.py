@@ -1,0 +1,1 @@
+"""What the `speed` notebook times: each piece of work in a process of its own."""
