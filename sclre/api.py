@@ -110,6 +110,7 @@ def train_label_free(config: Config) -> Record:
 
 def _train_on_features(config: Config, folder: Path) -> Record:
     """The images are encoded once, for every grouping, method and seed."""
+    from sclre import hardware
     from sclre.training import pretrained, stages
 
     encoder = pretrained.download(config)
@@ -118,7 +119,8 @@ def _train_on_features(config: Config, folder: Path) -> Record:
         start = time.process_time()
         pretrained.encode_dataset(encoder, config, features)
         seconds = round(time.process_time() - start, 1)
-        return {"weights": pretrained.digest(encoder), "cpu_seconds": seconds}
+        cost = {"cpu_seconds": seconds, "hardware": hardware.description()}
+        return {"weights": pretrained.digest(encoder), **cost}
 
     first = store.obtain(keys.features_key(config, keys.data_fingerprint(config)), produce)
     if first["weights"] != pretrained.digest(encoder):

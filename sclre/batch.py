@@ -180,9 +180,10 @@ def _row(job: Job) -> dict[str, Any]:
     if record := job.record:
         row |= record["scores"] | {"status": "at chance" if api.at_chance(record) else "ok"}
         row["note"] = record.get("note", "")
-        if record["hardware"].get("gpu"):  # the processor's time then says nothing of the cost
-            row["note"] = f"trained on a GPU, {record['hardware']['device']}"
+        stages = [record, record["label_free"]] if "label_free" in record else [record]
+        gpus = [stage["hardware"]["device"] for stage in stages if stage["hardware"].get("gpu")]
+        if gpus:  # the processor's time then says nothing of the cost
+            row["note"] = f"run on a GPU, {gpus[0]}"
         else:
-            stages = record, record.get("label_free", {})
             row["cpu_seconds"] = sum(stage.get("cpu_seconds", 0) for stage in stages)
     return row | {"key": job.key, "config": job.config, "record": job.record}
