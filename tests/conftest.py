@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
+import torch
 from click.testing import CliRunner
 from hypothesis import settings
 from PIL import Image
@@ -16,6 +18,7 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 REAL_DATA = ROOT.parent / "shared" / "data"
+ENCODER = "test_resnet.r160_in1k"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -24,6 +27,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "demo" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("demo"))
+
+
+def offline(patch):
+    """Seeded random weights stand in for the download."""
+    create = timm.create_model
+
+    def seeded(name, pretrained, **options):
+        torch.manual_seed(int(pretrained))
+        return create(name, **options)
+
+    patch.setattr(timm, "create_model", seeded)
 
 
 def photo(seed, tint=(0, 0, 0)):

@@ -18,7 +18,7 @@ from sclre.runs.store import key_of
         ({"epoch": 3}, "Did you mean 'epochs'.*alpha"),
         ({"method": "SCLR"}, "Did you mean 'sclre'.*supcon"),
         ({"method": ["sclre"]}, "Unknown method"),
-        ({"recipe": "quick"}, "fast, paper, pretrained, released"),
+        ({"recipe": "quick"}, "best, fast, paper, pretrained, released"),
         ({"dataset": "cifar100"}, "cifar100-3, cifar100-4"),
         ({"backbone": "resnet"}, "resnet152"),
         ({"batching": "sorted"}, "'random', 'balanced' or 'same'"),

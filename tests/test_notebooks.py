@@ -45,11 +45,15 @@ def test_the_demo_writes_every_result(demo, name):
     results = demo[0] / "results" / "demo"
     table = pd.read_csv(results / f"{name}.csv")
     assert (results / f"{name}.png").stat().st_size > 10_000
+    if name == "speed":
+        assert (table.seconds > 0).all() and table.accuracy.max() > 90 and table.peak_gb.max() > 0.1
+        assert table.speed_up.count() == 2 and table.hardware.str.contains("threads").all()
+        return
     assert table.dataset.str.startswith("digits").all()
     if name != "tour":
         assert set(table) >= TIDY and table.published.isna().all()
         assert table.accuracy[table.status != "no classifier"].notna().all()
-        scope = "Random splits: 2" if name.startswith("sharing") else "Recipe: fast"
+        scope = "Random splits: 2" if name.startswith("sharing") else "Recipe: "
         assert scope in (results / f"{name}.md").read_text()
         assert r"\toprule" in (results / f"{name}.tex").read_text()
 

@@ -11,29 +11,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import timm
-import torch
-from conftest import photo, write_photos
+from conftest import ENCODER, offline, photo, write_photos
 from PIL import Image
 
 import sclre
 from sclre.backbones import Pretrained
 from sclre.errors import DataError, SclreError
 
-ENCODER = "test_resnet.r160_in1k"
 TINY = ("--set", f"backbone={ENCODER}", "--set", "image_size=32", "--set", "epochs=8")
 TINTS = {"can": (150, 0, 0), "007": (150, 70, 0), "NA": (0, 0, 150), "épluchure": (0, 70, 150)}
 BINS = "item;bin\nCan;<b>dry</b>\n007;<b>dry</b>\nNA;=wet\nÉpluchure;=wet\nunused;=wet\n"
-
-
-def offline(patch):
-    """Seeded random weights stand in for the download."""
-    create = timm.create_model
-
-    def seeded(name, pretrained, **options):
-        torch.manual_seed(int(pretrained))
-        return create(name, **options)
-
-    patch.setattr(timm, "create_model", seeded)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The photos that the notebook and the benchmark use when they are given none."""
+"""The photos that the notebooks use when they are given none."""
 
 from typing import Any
 

@@ -58,12 +58,12 @@ def tidy(runs: pd.DataFrame, name: str, swept: list[str], scores: list[str]) -> 
     keys = list(dict.fromkeys(["dataset", "method", "recipe", "epochs", *swept]))
     keys = [key for key in keys if key != "groups"]  # a path; the note says that one was given
     runs = runs.reindex(columns=list(dict.fromkeys([*runs, *scores])))
-    published = pd.read_csv(paths.SHIPPED_RESULTS / "published.csv", dtype={"value": str})
+    published = published_figures(name)
     rows = []
     for values, seeds in runs.groupby(keys, sort=False, dropna=False):
         worst = seeds.iloc[seeds.status.map(_WORST_FIRST.index).argmin()]
         means = seeds[["accuracy", "mean_recall", "majority_rate", *scores]].mean(skipna=False)
-        figure = _published(published[published.table == name], worst)
+        figure = _published(published, worst)
         rows.append(
             dict(zip(keys, values, strict=True))
             | {"seeds": len(seeds), "accuracy": means.accuracy, "ci95": ci95(seeds.accuracy)}
@@ -87,6 +87,11 @@ def by_epoch(table: pd.DataFrame, runs: pd.DataFrame, measures: list[str]) -> pd
     history = history.astype({"epoch": "Int64"} | dict.fromkeys(measures, float))
     means = history.groupby(["dataset", "epoch"], as_index=False).mean().round(4)
     return table.merge(means, how="left", on="dataset")
+
+
+def published_figures(table: str) -> pd.DataFrame:
+    figures = pd.read_csv(paths.SHIPPED_RESULTS / "published.csv", dtype={"value": str})
+    return figures[figures.table == table]
 
 
 def _published(figures: pd.DataFrame, run: pd.Series) -> float:

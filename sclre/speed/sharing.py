@@ -1,53 +1,44 @@
-"""Feature sharing beside scikit-learn and libsvm, on AwA1. Run it on an idle machine.
-
-python benchmarks/sharing_speed.py > results/cpu/sharing-speed.csv
-"""
+"""Feature sharing beside scikit-learn and libsvm, on the same cores."""
 
 import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
-from common import report
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
-from sclre.data import features
-from sclre.data.manifest import manifest_of
 from sclre.data.readers import Features
-from sclre.sharing import AveragedChi2Kernel, chi2_distances, kernels, tasks
+from sclre.sharing import AveragedChi2Kernel, chi2_distances, tasks
 from sclre.sharing.protocol import split_images
 from sclre.sharing.solver import Problem, Solver
+from sclre.speed.bench import Bench
 
-GAMMA = 0.1 / 135  # what validation chooses at this size
+GAMMA = 0.1 / 135  # what validation chooses for a tenth of AwA1
 PATIENCE = 40  # the alternation is stopped once it has taken this many times as long as the solver
 
 
-def seconds(work: Callable[[], object]) -> tuple[float, object]:
-    start, result = time.perf_counter(), work()
-    return time.perf_counter() - start, result
+def _timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The shortest time, and the result."""
+    seconds = []
+    for _ in range(repeats):
+        start, result = time.perf_counter(), work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
 
 
-def fastest(work: Callable[[], object]) -> tuple[float, object]:
-    return min((seconds(work) for _ in range(3)), key=lambda timed: timed[0])
-
-
-def distances(data: Features) -> list[tuple[str, float, str]]:
-    counts = np.array(data.blocks["surf"][::15], float)
-    chi2_distances(counts[:9])  # compiles
-    rows = []
-    for name, block in (("raw counts", counts), ("unit sum", kernels.unit_sum(counts))):
-        x, y = block[::2].copy(), block[1::2].copy()
-        theirs, expected = fastest(
-            lambda x=x, y=y: -pairwise_kernels(x, y, "additive_chi2", n_jobs=-1)
-        )
-        ours, found = fastest(lambda x=x, y=y: chi2_distances(x, y))
-        rows += [(f"{name}: scikit-learn", theirs, "seconds"), (f"{name}: sclre", ours, "seconds")]
-        rows += [(f"{name}: speed-up", theirs / ours, "times")]
-        rows += [(f"{name}: error", abs(found - expected).max() / expected.mean(), "of the mean")]
-    return rows
+def distances(bench: Bench, histograms: np.ndarray) -> None:
+    x, y = (np.array(histograms[start::2], float) for start in (0, 1))
+    chi2_distances(x[:9])  # compiles
+    theirs, expected = _timed(lambda: -pairwise_kernels(x, y, "additive_chi2", n_jobs=-1), 3)
+    ours, found = _timed(lambda: chi2_distances(x, y), 3)
+    work = "chi-square distances", f"{len(x):,} rows of {x.shape[1]:,} bins"
+    error = abs(found - expected).max() / expected.mean()
+    bench.add(*work, "scikit-learn", theirs, yardstick=True)
+    bench.add(*work, "Python", ours, note=f"differs by at most {error:.0e} of the mean")
 
 
 def objective(
@@ -90,25 +81,18 @@ def alternate(
     return passes, value
 
 
-def solver(data: Features) -> list[tuple[str, float, str]]:
-    train = split_images(data.labels, 10, 0)[0]
+def solver(bench: Bench, data: Features, share: int) -> None:
+    """To within 1e-3 of the optimum, on `share` percent of the images."""
+    train = split_images(data.labels, share, 0)[0]
     blocks, labels = [rows[train] for rows in data.blocks.values()], data.labels[train]
     kernel = AveragedChi2Kernel([rows.shape[1] for rows in blocks]).fit_transform(np.hstack(blocks))
     signs = tasks.signs(tasks.as_tasks(labels), tasks.as_tasks(data.attributes)[labels])
     problem = Problem(signs, GAMMA)
-    ours, found = seconds(lambda: Solver(torch.from_numpy(kernel)).solve(problem, 1e-3))
+    ours, found = _timed(lambda: Solver(torch.from_numpy(kernel)).solve(problem, 1e-3))
     optimum = Solver(torch.from_numpy(kernel)).solve(problem, 1e-4, start=found).objective
     given = kernel.astype(float), signs.double().numpy(), optimum * 1.001, PATIENCE * ours
-    theirs, (passes, value) = seconds(lambda: alternate(*given))
-    return [
-        (f"solver, {len(signs)} images and {signs.shape[1]} tasks", ours, "seconds"),
-        ("solver", found.objective / optimum - 1, "above the optimum"),
-        (f"libsvm alternation, {passes} passes", theirs, "seconds"),
-        ("libsvm alternation", value / optimum - 1, "above the optimum"),
-        ("solver: speed-up", theirs / ours, "times"),
-    ]
-
-
-if __name__ == "__main__":
-    awa = features.load(manifest_of("awa1"))[0]
-    report(distances(awa) + solver(awa))
+    theirs, (passes, value) = _timed(lambda: alternate(*given))
+    work = "sharing solver", f"{len(signs):,} images, {signs.shape[1]} tasks"
+    note = f"{value / optimum - 1:.0e} above the optimum after {passes} passes"
+    bench.add(*work, "libsvm, alternating", theirs, yardstick=True, note=note)
+    bench.add(*work, "Python", ours, note=f"{found.objective / optimum - 1:.0e} above the optimum")
