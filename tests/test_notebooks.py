@@ -49,6 +49,11 @@ def test_the_demo_writes_every_result(demo, name):
         assert (table.seconds > 0).all() and table.accuracy.max() > 90 and table.peak_gb.max() > 0.1
         assert table.speed_up.count() == 2 and table.hardware.str.contains("threads").all()
         return
+    if name == "summary":
+        run = table[table.seeds > 0]
+        assert set(run.table) == set(table.table) - {"table2"}
+        assert run.dataset.str.startswith("digits").all() and run.published_better.isna().all()
+        return
     assert table.dataset.str.startswith("digits").all()
     if name != "tour":
         assert set(table) >= TIDY and table.published.isna().all()
@@ -149,11 +154,12 @@ def test_committed_tables_are_rebuilt_from_shipped_records_without_data(tmp_path
     assert result.returncode == 0, result.stderr
     assert "0 new, 0 in the store, 12 from shipped records" in result.stderr
     committed = ROOT / "results" / "cpu"
-    for name in (file.stem for file in (committed / "records").glob("*.jsonl")):
-        for file in (f"{name}.csv", f"{name}.md", f"{name}.tex", f"records/{name}.jsonl"):
-            assert (tmp_path / "results/cpu" / file).read_text() == (
-                committed / file
-            ).read_text(), file
+    names = [file.stem for file in (committed / "records").glob("*.jsonl")]
+    files = [f"{name}.{kind}" for name in (*names, "summary") for kind in ("csv", "md", "tex")]
+    for file in (*files, *(f"records/{name}.jsonl" for name in names)):
+        assert (tmp_path / "results/cpu" / file).read_bytes() == (committed / file).read_bytes(), (
+            file
+        )
 
 
 def test_a_unique_prefix_selects_a_notebook():

@@ -13,8 +13,11 @@ from sclre.errors import SettingsError, unknown
 
 
 def notebooks() -> dict[str, Path]:
-    """By name, the paper's tables first."""
-    files = sorted(paths.NOTEBOOKS.glob("*.ipynb"), key=lambda f: (f.stem[:5] != "table", f.stem))
+    """By name, the paper's tables first, and the summary of them all last."""
+    files = sorted(
+        paths.NOTEBOOKS.glob("*.ipynb"),
+        key=lambda file: (file.stem[:5] != "table", file.stem == "summary", file.stem),
+    )
     return {file.stem: file for file in files}
 
 

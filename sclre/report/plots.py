@@ -51,6 +51,22 @@ def dots(
     return figure
 
 
+def intervals(table: pd.DataFrame, rows: str, value: str, xlabel: str) -> Figure:
+    """A line of the plot for each row, about zero. Beyond 10 points, the scale is logarithmic."""
+    figure, [[axis]] = canvas(1, 1, (8.5, 1.2 + 0.21 * len(table)))
+    y = range(len(table))
+    axis.axvline(0, color="0.2", linewidth=0.8)
+    axis.errorbar(table[value], y, xerr=table.ci95, linestyle="", **_OURS)
+    if table.published.notna().any():
+        axis.plot(table.published, y, linestyle="", **_PUBLISHED)
+    axis.set_xscale("symlog", linthresh=10, linscale=4)
+    axis.set_xticks(ticks := [-5, 0, 5, 10, 50], map(str, ticks))
+    axis.set_yticks(y, table[rows])
+    axis.set(xlabel=xlabel, ylim=(len(table), -1))
+    _legend(figure, [axis])
+    return figure
+
+
 def sweep(table: pd.DataFrame, setting: str, xlabel: str) -> Figure:
     """Accuracy along one setting, a line for each method and dataset."""
     figure, [[axis]] = canvas(1, 1, (6.5, 3.8))

@@ -63,7 +63,7 @@ def tidy(runs: pd.DataFrame, name: str, swept: list[str], scores: list[str]) -> 
     for values, seeds in runs.groupby(keys, sort=False, dropna=False):
         worst = seeds.iloc[seeds.status.map(_WORST_FIRST.index).argmin()]
         means = seeds[["accuracy", "mean_recall", "majority_rate", *scores]].mean(skipna=False)
-        figure = _published(published, worst)
+        figure = published_figure(published, worst)
         rows.append(
             dict(zip(keys, values, strict=True))
             | {"seeds": len(seeds), "accuracy": means.accuracy, "ci95": ci95(seeds.accuracy)}
@@ -94,7 +94,7 @@ def published_figures(table: str) -> pd.DataFrame:
     return figures[figures.table == table]
 
 
-def _published(figures: pd.DataFrame, run: pd.Series) -> float:
+def published_figure(figures: pd.DataFrame, run: pd.Series) -> float:
     for figure in figures[figures.dataset == run.dataset].itertuples():
         applies = pd.isna(figure.setting) or label(run.get(figure.setting)) == figure.value
         if figure.method == run.method and applies:
@@ -179,12 +179,16 @@ def differences(
                 (
                     label(group),
                     f"{label(first)} against {label(second)}",
-                    f"{mean:+.1f}" + _interval(half),
+                    signed(mean, half),
                     verdict if len(gaps) > 1 else "none: one seed",
                 )
             )
     body = pd.DataFrame(rows, columns=[within, "comparison", "points", "verdict"])
     return Page(f"Paired differences in {score.replace('_', ' ')}", body, [])
+
+
+def signed(mean: float, half: float) -> str:
+    return f"{mean:+.1f}{_interval(half)}"
 
 
 def _interval(half: float) -> str:

@@ -65,8 +65,11 @@ def shipped() -> dict[str, Record]:
         for profile in ("cpu", "paper")
         for file in sorted((paths.SHIPPED_RESULTS / profile / "records").glob("*.jsonl"))
     ]
-    lines = [line for file in files for line in file.read_text(encoding="utf-8").splitlines()]
-    return {record["key"]: record for record in map(json.loads, lines)}
+    return {record["key"]: record for file in files for record in read_lines(file)}
+
+
+def read_lines(file: Path) -> list[Record]:
+    return [json.loads(line) for line in file.read_text(encoding="utf-8").splitlines()]
 
 
 def as_lines(records: Iterable[Record]) -> str:

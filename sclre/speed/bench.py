@@ -67,7 +67,7 @@ class Bench:
     def paper_epochs(self) -> None:
         """`SCLRE_PEER` may name a command that prints the authors' seconds for the same epoch."""
         ours = [*PYTHON, "-m", "sclre.speed.paper_recipe"]
-        commands = {
+        commands: dict[str, tuple[Sequence[object], str]] = {
             PLAIN: ([*PYTHON, _HERE / "plain_resnet.py"], ""),
             "authors' code": (shlex.split(os.environ.get("SCLRE_PEER", "")), ""),
             f"sclre, {hardware.precision()}": (ours, hardware.precision()),

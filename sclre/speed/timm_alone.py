@@ -15,6 +15,6 @@ if __name__ == "__main__":
     net = timm.create_model(sys.argv[2], pretrained=True, img_size=size).eval()
     for start in range(0, len(files), _BATCH):
         batch = [Image.open(file).convert("RGB") for file in files[start : start + _BATCH]]
-        pixels = np.stack([image.resize((size, size)) for image in batch])
+        pixels = np.stack([np.asarray(image.resize((size, size))) for image in batch])
         with torch.inference_mode():
             net(torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255)

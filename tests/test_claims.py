@@ -1,0 +1,63 @@
+import json
+import math
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from sclre import paths
+from sclre.recipes import PROFILES
+from sclre.report import claims
+
+
+@pytest.mark.parametrize(
+    ("gaps", "published", "expected"),
+    [
+        ([], 8, "not run"),
+        ([9.0], 8, "inconclusive"),
+        ([-9.0], 8, "inconclusive"),
+        ([1.0, 1.1, 1.2], 8, "holds"),
+        ([-1.0, -1.1, -1.2], math.nan, "does not hold"),
+        ([-1.0, 0.0, 1.0], 8, "does not hold"),
+        ([-1.0, 0.0, 1.0], 2, "inconclusive"),
+        ([-1.0, 0.0, 1.0], math.nan, "inconclusive"),
+    ],
+)
+def test_the_rule(gaps, published, expected):
+    assert claims.verdict(pd.Series(gaps, dtype=float), published) == expected
+
+
+def write_table1(folder, scores, **settings):
+    settings |= {"dataset": "cifar100-4", "backbone": "resnet50", "stem": "3x3"}
+    records = [
+        {"settings": settings | {"method": method, "seed": seed}, "scores": {"accuracy": accuracy}}
+        for method, by_seed in scores.items()
+        for seed, accuracy in by_seed.items()
+    ]
+    paths.write_text(folder / "records" / "table1.jsonl", "\n".join(map(json.dumps, records)))
+
+
+@pytest.mark.parametrize(("epochs", "in_full"), [(200, "holds"), (30, "not run")])
+def test_runs_are_paired_by_seed_and_only_full_ones_speak_for_the_paper(tmp_path, epochs, in_full):
+    scores = {"sclre": {0: 81, 1: 71, 2: 61.5}, "baseline": {2: 60, 3: 0, 1: 70, 0: 80}}
+    write_table1(tmp_path / "paper", scores, recipe="paper", epochs=epochs)
+    table = claims.judge(tmp_path / "paper", PROFILES["paper"], tmp_path / "none")
+    [row] = table[table.seeds > 0].itertuples()
+    low, high = stats.ttest_rel([81, 71, 61.5], [80, 70, 60]).confidence_interval()
+    assert (row.difference - row.ci95, row.difference + row.ci95) == pytest.approx(
+        (low, high), abs=0.011
+    )
+    assert (row.seeds, row.published_difference, row.verdict) == (3, 8, "holds")
+    assert (row.scope, row.at_200_epochs) == (f"ResNet-50, {epochs} epochs", in_full)
+
+
+def test_a_longer_run_is_not_paired_with_a_short_one():
+    shipped = paths.SHIPPED_RESULTS / "cpu"
+    table = claims.judge(shipped, PROFILES["cpu"], shipped).query("dataset == 'mini-imagenet'")
+    assert table.seeds.nunique() == 1 and table.seeds.iloc[0] > 0
+
+
+def test_every_claim_is_what_the_published_figures_say(tmp_path):
+    table = claims.judge(tmp_path, PROFILES["cpu"], tmp_path)
+    unnumbered = (table.table == "figure3") | table.claim.str.contains("our control")
+    assert (table.published_difference[~unnumbered] > 0).all()
