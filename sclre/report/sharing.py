@@ -1,11 +1,20 @@
 """The second paper's gain row and plots."""
 
+from typing import get_args
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sclre.report.plots import MARKERS, PALETTE, canvas
 from sclre.report.tables import Page, label, titled
+from sclre.sharing.config import SharingConfig
+
+_METHODS = get_args(SharingConfig.model_fields["method"].annotation)
+_STYLES = {
+    method: {"color": colour, "marker": marker}
+    for method, colour, marker in zip(_METHODS, PALETTE, MARKERS, strict=False)
+}
 
 
 def with_gain(page: Page, table: pd.DataFrame) -> Page:
@@ -26,10 +35,7 @@ def overview(table: pd.DataFrame, runs: pd.DataFrame, setting: str, xlabel: str)
     figure, [[blank]] = canvas(1, 1, (10, 8))
     blank.remove()
     axes = figure.subplot_mosaic("AB;CC", height_ratios=(3, 2))
-    styles = {
-        method: {"color": colour, "marker": marker}
-        for method, colour, marker in zip(table.method.unique(), PALETTE, MARKERS, strict=False)
-    }
+    styles = {method: _STYLES[method] for method in table.method.unique()}
     _accuracies(axes["A"], table, setting, styles)
     axes["A"].set(xlabel=xlabel, ylabel="accuracy (%)", title=titled(table).dataset.iloc[0])
     value = runs[setting].iloc[0]
