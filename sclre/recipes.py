@@ -64,11 +64,13 @@ RECIPES = {
         {
             **_FROM_SCRATCH,
             "backbone": "deep",
-            "width": 48,
-            "epochs": 20,
-            "lr": 0.02,
+            "epochs": 40,
+            "batch_size": 512,
+            "lr": 0.03,
             "head_lr": 0.001,
-            "shift": 2,
+            "shift": 3,
+            "cutout": 8,
+            "smoothing": 0.1,
         },
     ),
     "pretrained": Recipe(
