@@ -4,7 +4,7 @@ name: sclre
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
       - -e .
