@@ -68,7 +68,7 @@ RECIPES = {
             "batch_size": 512,
             "lr": 0.03,
             "head_lr": 0.001,
-            "shift": 3,
+            "shift": 4,
             "cutout": 8,
             "smoothing": 0.1,
         },
