@@ -51,10 +51,15 @@ def test_runs_are_paired_by_seed_and_only_full_ones_speak_for_the_paper(tmp_path
     assert (row.scope, row.at_200_epochs) == (f"ResNet-50, {epochs} epochs", in_full)
 
 
-def test_a_longer_run_is_not_paired_with_a_short_one():
-    shipped = paths.SHIPPED_RESULTS / "cpu"
-    table = claims.judge(shipped, PROFILES["cpu"], shipped).query("dataset == 'mini-imagenet'")
-    assert table.seeds.nunique() == 1 and table.seeds.iloc[0] > 0
+def test_a_longer_run_is_not_paired_with_a_short_one(tmp_path):
+    file = tmp_path / "records" / "table1.jsonl"
+    write_table1(tmp_path, {"baseline": {0: 90}}, recipe="fast", epochs=40)
+    longer = file.read_text()
+    write_table1(tmp_path, {"sclre": {0: 81}, "baseline": {0: 80}}, recipe="fast", epochs=6)
+    file.write_text(f"{longer}\n{file.read_text()}")
+    table = claims.judge(tmp_path, PROFILES["cpu"], tmp_path)
+    [row] = table[table.seeds > 0].itertuples()
+    assert (row.seeds, row.difference, row.scope) == (1, 1, "ResNet-50, 6 epochs")
 
 
 def test_every_claim_is_what_the_published_figures_say(tmp_path):

@@ -40,7 +40,11 @@ def demo_store(demo, monkeypatch):
     monkeypatch.setenv("SCLRE_CACHE", str(demo[0] / "cache"))
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_the_demo_skips_what_needs_a_download(demo):
+    assert "Skipped pretrained: It needs pretrained weights" in demo[1]
+
+
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "pretrained"])
 def test_the_demo_writes_every_result(demo, name):
     results = demo[0] / "results" / "demo"
     table = pd.read_csv(results / f"{name}.csv")
