@@ -34,6 +34,17 @@ ENDLESS = 10**6
 SLURM = {"slurm": True, "cpus": 1, "memory_gb": 2, "partition": "main", "minutes": 10}
 
 
+@pytest.fixture(autouse=True)
+def no_leftovers():
+    """A failing test must not leave an endless run behind."""
+    before = psutil.Process().children()
+    yield
+    for child in set(psutil.Process().children()) - set(before):
+        with suppress(psutil.NoSuchProcess):
+            if SCRIPT in child.cmdline():
+                child.kill()
+
+
 def start(epochs, cache="cache", **execution):
     settings = {"SCLRE_CACHE": str(Path(cache).resolve()), "OMP_NUM_THREADS": "1"}
     return subprocess.Popen(
@@ -61,6 +72,15 @@ def stored(name):
     return list(Path("cache").glob(f"runs/*/{name}"))
 
 
+def workers_of(parent):
+    """Not Python's own helpers, such as its resource tracker."""
+    found = []
+    for child in psutil.Process(parent.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "sclre.runs.worker" in child.cmdline() else []
+    return found
+
+
 def is_running(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
@@ -83,7 +103,7 @@ def test_a_pool_gives_the_figures_of_one_process():
 def test_an_ended_pool_leaves_no_worker_and_keeps_finished_runs(ending):
     parent = start([1, ENDLESS], jobs=2)
     wait_for(one_done_and_one_under_way)
-    workers = psutil.Process(parent.pid).children()
+    workers = workers_of(parent)
     parent.send_signal(ending)
     assert workers and parent.wait(60) != 0
     wait_for(lambda: not any(map(is_running, workers)))
@@ -94,8 +114,8 @@ def test_an_ended_pool_leaves_no_worker_and_keeps_finished_runs(ending):
 def test_a_killed_worker_fails_its_own_run_alone():
     parent = start([4, ENDLESS], jobs=2)
     wait_for(one_done_and_one_under_way)
-    wait_for(lambda: len(psutil.Process(parent.pid).children()) == 1)
-    psutil.Process(parent.pid).children()[0].kill()
+    wait_for(lambda: len(workers_of(parent)) == 1)
+    workers_of(parent)[0].kill()
     assert results(parent)[0] == ["ok", "failed"]
 
 
