@@ -25,7 +25,7 @@ def accuracy(photos: Path, groups: Path, strangers: Path) -> list[tuple[str, flo
     raw = sclre.check(photos, groups, features_of(encoder, 224)).inputs
     x = (raw - encoder.centre.cpu().numpy()) / encoder.scale.item()
     peers = {
-        "linear head": [LogisticRegression(C=c, max_iter=1000) for c in (0.01, 0.1, 1)],
+        "linear head": [LogisticRegression(alpha=a, max_iter=1000) for a in (100, 10, 1)],
         "RBF SVM": [SVC(C=c) for c in (1, 10, 100)],
     }
     scores: dict[str, list[float]] = {name: [] for name in ("defaults", *peers)}

@@ -81,7 +81,7 @@ def _by_attributes(split: Split, signs: Tensor, solution: Solution) -> Predictor
     has = signs.numpy()[split.main.argmax(0)] > 0  # (classes, attributes)
     outputs = solution.outputs(split.val_kernel).double().numpy()
     platt = [
-        LogisticRegression(C=1e4).fit(output[:, None], truth)
+        LogisticRegression(alpha=1e-4).fit(output[:, None], truth)
         for output, truth in zip(outputs.T, has[split.val_labels].T, strict=True)
     ]
     slopes, offsets = np.array([(fit.coef_.item(), fit.intercept_.item()) for fit in platt]).T
