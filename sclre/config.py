@@ -98,8 +98,9 @@ class Config(BaseModel):
         for name, valid in (("recipe", RECIPES), ("method", METHODS)):
             _check_choice(name, named[name], valid)
         recipe, family = RECIPES[named["recipe"]], METHODS[named["method"]].family
-        from_scratch = not folder and named["recipe"] != "pretrained"
-        of_dataset = manifest_of(dataset).settings if from_scratch else {}
+        of_dataset = {} if folder else recipe.for_named_datasets
+        if not folder and named["recipe"] != "pretrained":
+            of_dataset = of_dataset | manifest_of(dataset).settings
         try:
             super().__init__(
                 **recipe.settings | recipe.by_method.get(family, {}) | of_dataset | given

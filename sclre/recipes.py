@@ -13,6 +13,7 @@ class Recipe:
     version: int  # part of every key: raise it when the same settings would train another model
     settings: Settings = field(default_factory=dict)
     by_method: dict[str, Settings] = field(default_factory=dict)
+    for_named_datasets: Settings = field(default_factory=dict)
 
 
 # What SCLRE needs to learn in a few epochs.
@@ -86,6 +87,8 @@ RECIPES = {
             "flip": False,
             "colour": False,
         },
+        # SCLRE's best trial in notebooks/pretrained.ipynb. Folders of photos are far smaller.
+        for_named_datasets={"projection_width": 2048, "head_lr": 0.002, "batch_size": 256},
     ),
 }
 

@@ -9,6 +9,7 @@ import sclre
 from sclre import Config, keys, parameters
 from sclre.errors import SettingsError
 from sclre.recipes import RECIPES
+from sclre.runs import store
 from sclre.runs.store import key_of
 
 
@@ -35,6 +36,13 @@ def test_bad_settings_name_the_valid_ones(settings, message):
     for make in (lambda: Config(**settings), lambda: Config().model_copy(update=settings)):
         with pytest.raises(SettingsError, match=message):
             make()
+
+
+def test_pretrained_has_the_published_head_on_cifar_and_a_small_one_on_photos(tmp_path):
+    config = Config(dataset="cifar100-4", recipe="pretrained")
+    record = store.shipped()[keys.run_key(config, keys.data_fingerprint(config))]
+    assert record["scores"]["scored_images"] == 10_000
+    assert Config(dataset=tmp_path).projection_width == 256 < config.projection_width
 
 
 def test_paper_recipe_is_as_printed():
