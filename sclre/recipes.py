@@ -105,7 +105,7 @@ class Profile:
 
 
 PROFILES = {
-    "demo": Profile("fast", (0,), {"width": 16, "epochs": 4, "bank_size": 256}, real_data=False),
+    "demo": Profile("fast", (0,), {"width": 16, "epochs": 3, "bank_size": 256}, real_data=False),
     "cpu": Profile("fast", (0,)),
     "paper": Profile("paper", (0, 1, 2)),
 }

@@ -46,6 +46,10 @@ def reproduce(chosen: list[Path], given: dict[str, Any]) -> list[str]:
     valid = [*parameters.Options.model_fields, *others]
     given = {setting_name(name, valid): value for name, value in given.items()}
     common = {name: value for name, value in given.items() if name not in others}
+    kernel = ["--IPKernelApp.log_level=ERROR"]
+    if given.get("profile", "demo") == "demo":
+        # Half of the demo is imports, which the collector slows. Real runs need their memory back.
+        kernel.append("--IPKernelApp.exec_lines=__import__('gc').set_threshold(200_000)")
     failures = []
     for number, file in enumerate(chosen, 1):
         print(f"[{number}/{len(chosen)}] {file.stem}", file=sys.stderr, flush=True)
@@ -62,7 +66,7 @@ def reproduce(chosen: list[Path], given: dict[str, Any]) -> list[str]:
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 shutdown_kernel="immediate",
-                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                extra_arguments=kernel,
             )
         except papermill.PapermillExecutionError as error:
             if error.ename == "DataAbsent":
