@@ -7,7 +7,7 @@ from sclre.training.convolution import Conv2d, winograd
 
 
 @pytest.mark.parametrize("count", [1, 35])  # 35 maps of 16 x 16 fill more than one chunk
-@pytest.mark.parametrize("side", [2, 4, 8, 16])
+@pytest.mark.parametrize("side", [2, 3, 4, 7, 8, 15, 16])
 def test_winograd_is_the_direct_convolution_in_value_and_gradient(side, count):
     x = torch.randn(count, 5, side, side, dtype=torch.float64, requires_grad=True)
     weight = torch.randn(7, 5, 3, 3, dtype=torch.float64, requires_grad=True)

@@ -1,12 +1,14 @@
 """The same convolutions as torch's, by shorter routes where there is one."""
 
 import functools
+import math
 
 import torch
 from torch import Tensor, nn
 
 _POINTS = (0.0, 1.0, -1.0, 0.5, -2.0)  # of interpolation; these keep the rounding error small
-_SIDES = (2, 4, 8, 16)  # on larger maps the transforms cost more than they save
+# These fill their tiles, or nearly. On larger maps the transforms cost more than they save.
+_SIDES = (2, 3, 4, 7, 8, 15, 16)
 _MIN_CHANNELS = 32
 _CHUNK_PIXELS = 8192  # what is transformed at once stays in the CPU's cache
 
@@ -40,30 +42,37 @@ class Conv2d(nn.Conv2d):
 def winograd(images: Tensor, weight: Tensor) -> Tensor:
     """A padded 3 x 3 convolution in a quarter of the multiplications (Lavin and Gray 2016)."""
     side, (outputs, inputs) = images.shape[-1], weight.shape[:2]
-    of_filter, of_map, to_tile = (matrix.to(images) for matrix in _transforms(side))
-    tile, points = to_tile.shape
-    tiles = side // tile
-    filters = of_filter @ weight.permute(2, 3, 1, 0).reshape(9, -1)
-    filters = filters.view(points, 1, -1).expand(-1, tiles, -1).reshape(-1, inputs, outputs)
+    of_filter, of_map, to_map = (matrix.to(images) for matrix in _transforms(side))
+    points = math.isqrt(len(of_filter))
+    filters = (of_filter @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(points, 1, -1)
+    filters = filters.expand(-1, len(of_map) // points, -1).reshape(-1, inputs, outputs)
     results = []
     for chunk in images.permute(0, 2, 3, 1).split(_CHUNK_PIXELS // side**2):
-        x = of_map @ chunk.permute(1, 2, 0, 3).reshape(side, -1)  # rows, then columns
-        x = of_map.expand(len(x), -1, -1).bmm(x.view(len(x), side, -1))
-        y = to_tile @ x.view(len(filters), -1, inputs).bmm(filters).view(points, -1)
-        y = to_tile.expand(side, -1, -1).bmm(y.view(side, points, -1))
-        results.append(y.view(tile, tiles, tile, tiles, -1, outputs).permute(4, 1, 0, 3, 2, 5))
-    return torch.cat(results).reshape(-1, side, side, outputs).permute(0, 3, 1, 2)
+        x = _along_both_axes(of_map, chunk.permute(1, 2, 0, 3))
+        y = _along_both_axes(to_map, x.view(len(filters), -1, inputs).bmm(filters))
+        results.append(y.view(side, side, -1, outputs).permute(2, 0, 1, 3))
+    return torch.cat(results).permute(0, 3, 1, 2)
+
+
+def _along_both_axes(matrix: Tensor, squares: Tensor) -> Tensor:
+    after, before = matrix.shape
+    rows = matrix @ squares.reshape(before, -1)
+    return matrix.expand(after, -1, -1).bmm(rows.view(after, before, -1))
 
 
 @functools.cache
 def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Toom-Cook's matrices: for a filter, for a line of the map, and back to a line of a tile."""
+    """Toom-Cook's matrices: for a filter, for a line of the map, and back to that line."""
     tile = min(side, 4)
+    tiles = math.ceil(side / tile)
     finite = torch.tensor(_POINTS[: tile + 1], dtype=torch.float64)
 
     def evaluation(terms: int) -> Tensor:
         return torch.cat([torch.linalg.vander(finite, N=terms), torch.eye(terms)[-1:]])
 
-    windows = torch.eye(side + 2, dtype=torch.float64)[:, 1:-1].unfold(0, tile + 2, tile)
+    padded = torch.eye(tile * tiles + 2, dtype=torch.float64)[:, 1 : side + 1]
+    windows = padded.unfold(0, tile + 2, tile)
     of_map = torch.einsum("wp,tsw->pts", evaluation(tile + 2).inverse(), windows).flatten(0, 1)
-    return torch.kron(evaluation(3), evaluation(3)), of_map, evaluation(tile).T.contiguous()
+    pixels = torch.eye(tile * tiles, dtype=torch.float64)[:side].view(side, tiles, tile)
+    to_map = torch.einsum("pw,stw->spt", evaluation(tile), pixels).flatten(1)
+    return torch.kron(evaluation(3), evaluation(3)), of_map, to_map
