@@ -32,7 +32,8 @@ def embed_all(runs: pd.DataFrame, points: int, perplexity: float, shipped: bool)
         if row["record"]:
             try:
                 record = stored or _compute(key, row["config"], points, perplexity)
-                row |= {"embedding": record, "vector": record["vector"], **record["scores"]}
+                row["embedding"] = record | {"run": row["key"]}
+                row |= {"vector": record["vector"], **record["scores"]}
             except Exception as error:
                 row["status"], row["note"] = batch.why_stopped(row["config"], error)
         rows.append(row)

@@ -11,7 +11,7 @@ from sclre import batch, parameters
 from sclre.config import Config, as_list, grid
 from sclre.data.manifest import is_folder
 from sclre.embedding import embed_all
-from sclre.errors import SclreError, SettingsError
+from sclre.errors import DataAbsent, SclreError, SettingsError
 from sclre.recipes import PROFILES
 from sclre.report import files, tables
 from sclre.runs.execution import Execution
@@ -47,6 +47,15 @@ class Experiment:
         if groups := axes.get("groups", [None])[0]:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
         return grid(self._base, **axes)
+
+    def need_gpu(self, **axes: Any) -> None:
+        """Skip a notebook whose runs would have to be trained, for weeks, on this machine's CPU."""
+        jobs = batch.plan(self.configs(**axes), not self.options.fresh)
+        if any(job.origin == "new" for job in jobs) and not self.options.slurm:
+            from sclre import hardware
+
+            if hardware.device().type != "cuda":
+                raise DataAbsent("Training these runs needs a GPU, and there is none.")
 
     def photos(self) -> Config:
         """For the folder that `dataset` names, or else for the profile's example."""
@@ -89,14 +98,21 @@ class Experiment:
         self._parts[""] = embed_all(runs, points, perplexity, shipped=not self.options.fresh)
         return self._parts[""]
 
-    def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
-        """A row a cell, over seeds, beside the published figure; with any further columns named."""
-        return tables.tidy(runs, self.name, [*self._swept, *settings], list(scores))
+    def table(
+        self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = (), beside: str = ""
+    ) -> pd.DataFrame:
+        """A row a cell, over seeds, with any further columns named.
 
-    def save(self, table: pd.DataFrame, figure: Figure, *pages: tables.Page) -> None:
+        The published figures are those of this notebook's table, or of the one named in `beside`.
+        """
+        return tables.tidy(runs, beside or self.name, [*self._swept, *settings], list(scores))
+
+    def save(
+        self, table: pd.DataFrame, figure: Figure, *pages: tables.Page, appendix: str = ""
+    ) -> None:
         """Write the CSV, the plot, the pages as Markdown and LaTeX, and the records behind them.
 
-        Raises SclreError afterwards if a run failed.
+        `appendix` ends the Markdown. Raises SclreError afterwards if a run failed.
         """
         runs = [run for part in self._parts.values() for run in part.to_dict("records")]
         failed = [run["note"] for run in runs if run["status"] == "failed"]
@@ -104,7 +120,7 @@ class Experiment:
         if files.would_lose_results(self.folder / f"{self.name}.csv", table, bool(failed)):
             print(f"Kept the fuller {self.name} that is in {self.folder}.", file=sys.stderr)
         else:
-            files.write(self.folder, self.name, table, figure, pages, records)
+            files.write(self.folder, self.name, table, figure, pages, records, appendix)
         if failed:
             raise SclreError(f"{len(failed)} runs of {self.name} failed. The first: {failed[0]}")
 
@@ -127,6 +143,6 @@ class SharingExperiment(Experiment):
             print(f"{setting} is a setting of SCLRE; {name} does not use it.", file=sys.stderr)
             del self.asked[setting]
 
-    def table(self, runs: pd.DataFrame, *scores: str, settings: Sequence[str] = ()) -> pd.DataFrame:
+    def table(self, runs: pd.DataFrame, *scores: str, **options: Any) -> pd.DataFrame:
         runs = runs.assign(recipe="kernel", epochs=float("nan"), score_test=True)
-        return super().table(runs, "val_accuracy", *scores, settings=settings)
+        return super().table(runs, "val_accuracy", *scores, **options)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Settings = dict[str, Any]
+PAPER_EPOCHS = 200
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A verdict on each claim in results/claims.csv. Every claim is that one run beats another."""
+"""A verdict on each claim in results/claims.csv. Every claim is that one score beats another."""
 
 import math
 import shlex
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from sclre import paths
 from sclre.data.manifest import manifest_of
-from sclre.recipes import Profile
+from sclre.recipes import PAPER_EPOCHS, Profile
 from sclre.report import plots, tables
 from sclre.runs import store
 
@@ -20,7 +20,7 @@ RULE = (
     "not hold if the interval lies below zero or below the published difference. Anything else, "
     "and any single seed, is inconclusive."
 )
-_PAPER_EPOCHS = 200
+_ALWAYS = ("recipe", "epochs", "seed")
 
 
 def verdict(gaps: pd.Series, published: float) -> str:
@@ -40,16 +40,28 @@ def judge(folder: Path, profile: Profile, shipped: Path) -> pd.DataFrame:
         ours = _runs(table, folder, shipped)
         ours = ours[ours.recipe.isin([profile.recipe, "kernel"])]
         full = _runs(table, folder.with_name("paper"), paths.SHIPPED_RESULTS / "paper")
-        full = full[(full.recipe == "paper") & (full.epochs == _PAPER_EPOCHS)]
+        full = full[(full.recipe == "paper") & (full.epochs == PAPER_EPOCHS)]
         rows += [_row(claim, ours, full, profile.real_data) for claim in part.itertuples()]
-    return pd.DataFrame(rows).round(2)
+    return pd.DataFrame(rows).round(3)
 
 
 def _runs(table: str, *folders: Path) -> pd.DataFrame:
     files = [folder / "records" / f"{table}.jsonl" for folder in folders]
     records = next((store.read_lines(file) for file in files if file.exists()), [])
-    runs = pd.DataFrame({"recipe": "kernel"} | one["settings"] | one["scores"] for one in records)
-    return runs.reindex(columns=list({*runs, "recipe", "epochs", "seed", "accuracy"}))
+    clusters = {record["run"]: record["scores"] for record in records if "run" in record}
+    runs = pd.DataFrame(
+        {"recipe": "kernel"} | one["settings"] | _scores(one) | clusters.get(one.get("key"), {})
+        for one in records
+        if "settings" in one
+    )
+    return runs.reindex(columns=list({*runs, *_ALWAYS}))
+
+
+def _scores(record: store.Record) -> dict[str, float]:
+    """With the first and last epochs' figures, as in `first_alignment`."""
+    history = record.get("history") or [{}]
+    ends = {"first": history[0], "last": history[-1]}
+    return record["scores"] | {f"{end}_{k}": v for end, row in ends.items() for k, v in row.items()}
 
 
 def _row(claim: Any, runs: pd.DataFrame, full: pd.DataFrame, real_data: bool) -> dict[str, Any]:
@@ -62,18 +74,19 @@ def _row(claim: Any, runs: pd.DataFrame, full: pd.DataFrame, real_data: bool) ->
             side["dataset"] = side["dataset"].replace("cifar100", "digits")
             side["dataset"] = side["dataset"].replace("awa1", "digits-4")
     better, worse = (_matching(runs, side) for side in sides)
-    gaps = (better.accuracy - worse.accuracy).dropna()
-    in_full = (_matching(full, sides[0]).accuracy - _matching(full, sides[1]).accuracy).dropna()
+    gaps = (better.score - worse.score).dropna()
+    in_full = (_matching(full, sides[0]).score - _matching(full, sides[1]).score).dropna()
     claimed = published[0] - published[1]
     return {
         "table": claim.table,
         "dataset": sides[0]["dataset"],
         "claim": claim.claim,
+        "measure": sides[0]["score"].removeprefix("last_"),
         "published_better": published[0],
         "published_worse": published[1],
         "published_difference": claimed,
-        "ours_better": better.accuracy[gaps.index].mean(),
-        "ours_worse": worse.accuracy[gaps.index].mean(),
+        "ours_better": better.score[gaps.index].mean(),
+        "ours_worse": worse.score[gaps.index].mean(),
         "difference": gaps.mean(),
         "ci95": tables.ci95(gaps),
         "seeds": len(gaps),
@@ -85,12 +98,13 @@ def _row(claim: Any, runs: pd.DataFrame, full: pd.DataFrame, real_data: bool) ->
 
 def _settings(text: str) -> dict[str, Any]:
     pairs = (word.split("=") for word in shlex.split(text))
-    return {name: yaml.safe_load(value) for name, value in pairs}
+    return {"score": "accuracy"} | {name: yaml.safe_load(value) for name, value in pairs}
 
 
 def _matching(runs: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
     """By seed and length, so that only like runs pair. An `arm` only names the published figure."""
-    wanted = pd.Series(settings).drop("arm", errors="ignore")
+    wanted = pd.Series(settings).drop(["arm", "score"], errors="ignore")
+    runs = runs.assign(score=runs.get(settings["score"], math.nan))
     found = runs[runs.reindex(columns=wanted.index).eq(wanted).all(axis=1)]
     found = found.set_index(["seed", found.epochs.fillna(0).rename("length")])
     return found[~found.index.duplicated(keep=False)]  # parameters can make a claim ambiguous
@@ -108,16 +122,19 @@ def _scope(run: pd.Series) -> str:
 
 
 def page(title: str, claims: pd.DataFrame) -> tables.Page:
-    def pair(first: float, second: float) -> str:
-        return "" if pd.isna(first + second) else f"{first:.1f} vs {second:.1f}"
+    def pair(first: float, second: float, places: int = 1) -> str:
+        return "" if pd.isna(first + second) else f"{first:.{places}f} vs {second:.{places}f}"
+
+    def places(measure: str) -> int:
+        return 1 if measure == "accuracy" else 3
 
     rows = [
         {
             "source": f"{row.table}, {row.dataset}",
             "claim": row.claim,
             "published": pair(row.published_better, row.published_worse),
-            "ours": pair(row.ours_better, row.ours_worse),
-            "difference": tables.signed(row.difference, row.ci95) if row.seeds else "",
+            "ours": pair(row.ours_better, row.ours_worse, places(row.measure)),
+            "difference": tables.signed(row.difference, row.ci95, places(row.measure)),
             "seeds": row.seeds,
             "verdict": row.verdict,
             "scope": row.scope,
@@ -129,6 +146,6 @@ def page(title: str, claims: pd.DataFrame) -> tables.Page:
 
 
 def figure(claims: pd.DataFrame) -> Figure:
-    run = tables.titled(claims[claims.seeds > 0])
+    run = tables.titled(claims[(claims.seeds > 0) & (claims.measure == "accuracy")])
     rows = run.assign(claim=run.dataset + ": " + run.claim, published=run.published_difference)
     return plots.intervals(rows, "claim", "difference", "difference in points (log scale past 10)")

@@ -47,12 +47,14 @@ def write(
     figure: "Figure",
     pages: Sequence["Page"],
     records: list[store.Record],
+    appendix: str = "",
 ) -> None:
     with paths.staged(folder / f"{name}.png") as draft:
         figure.savefig(draft, dpi=150, metadata={"Software": None})
     if pages:
         markdown = [page._repr_markdown_() for page in pages]
-        paths.write_text(folder / f"{name}.md", "\n".join([*markdown, f"![{name}]({name}.png)\n"]))
+        markdown += [f"![{name}]({name}.png)\n", appendix]
+        paths.write_text(folder / f"{name}.md", "\n".join(filter(None, markdown)))
         paths.write_text(folder / f"{name}.tex", "\n".join(page.latex() for page in pages))
     if records:
         paths.write_text(folder / "records" / f"{name}.jsonl", store.as_lines(records))

@@ -1,5 +1,6 @@
 """The plots. Series differ in shape as well as in colour, and published figures are hollow."""
 
+import math
 from itertools import cycle
 from typing import Any
 
@@ -10,6 +11,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from sclre.recipes import PAPER_EPOCHS
 from sclre.report.tables import label, titled
 
 PALETTE = [sns.color_palette("colorblind")[index] for index in (0, 1, 2, 4, 3, 9, 7, 5, 8, 6)]
@@ -102,6 +104,26 @@ def curves(history: pd.DataFrame, panels: dict[str, dict[str, str]]) -> Figure:
     return figure
 
 
+def learning(runs: pd.DataFrame, table: pd.DataFrame) -> Figure:
+    """Validation accuracy by epoch, a line for each row of `table`, and its published figure."""
+    figure, [[axis]] = canvas(1, 1, (7.5, 4.2))
+    for row, colour, marker in zip(table.itertuples(), cycle(PALETTE), cycle(MARKERS)):
+        own = runs[(runs.dataset == row.dataset) & (runs.method == row.method)]
+        epochs = [epoch for run in own.record.dropna() for epoch in run["history"]]
+        style = {"color": colour, "marker": marker}
+        name = label(row.method) + f", {row.dataset}" * (table.dataset.nunique() > 1)
+        if epochs:
+            curve = pd.DataFrame(epochs).groupby("epoch").val_accuracy.mean()
+            axis.plot(curve, markevery=0.1, label=name, **style)
+        if pd.notna(row.published):
+            theirs = _PUBLISHED | style | {"label": f"{name}, published (test)"}
+            axis.plot(PAPER_EPOCHS, row.published, linestyle="", **theirs)
+    title = ", ".join(titled(table).dataset.unique()) + _grouping_mark(table)
+    axis.set(xlabel="epoch", ylabel="validation accuracy (%)", title=title)
+    _legend(figure, [axis])
+    return figure
+
+
 def tsne_grid(runs: pd.DataFrame) -> Figure:
     """A row for each dataset and a column for each arm, from `Experiment.embed`."""
     datasets, arms = titled(runs).groupby("dataset", sort=False), list(runs.arm.unique())
@@ -161,7 +183,7 @@ def _legend(figure: Figure, axes: Any) -> None:
         handles, names = axis.get_legend_handles_labels()
         entries.update(zip(names, handles, strict=True))
     if len(entries) > 1:
-        columns = 2 if len(entries) == 4 else len(entries)
+        columns = len(entries) if len(entries) < 4 else math.ceil(len(entries) / 2)
         figure.legend(
             entries.values(),
             entries.keys(),

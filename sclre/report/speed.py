@@ -3,10 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from sclre.recipes import PAPER_EPOCHS
 from sclre.report import plots
 from sclre.report.tables import Page, label, published_figures
-
-_PAPER_T = 200
 
 
 def page(table: pd.DataFrame) -> Page:
@@ -40,7 +39,7 @@ def figure(table: pd.DataFrame, dataset: str) -> Figure:
         style, name = {"color": colour, "marker": marker}, label(method)
         axes[1].plot(part[unit], part.accuracy, label=f"{name}, fast recipe", **style)
         if unit == "T" and method in published.index:
-            point = _PAPER_T, published.accuracy[method]
+            point = PAPER_EPOCHS, published.accuracy[method]
             axes[1].plot(*point, mfc="none", linestyle="", label=f"{name}, published", **style)
         axes[1].set(xlabel=f"training time ({unit})", ylabel="test accuracy (%)", title=dataset)
         axes[1].set_xscale("log" if unit == "T" else "linear")

@@ -187,12 +187,12 @@ def differences(
     return Page(f"Paired differences in {score.replace('_', ' ')}", body, [])
 
 
-def signed(mean: float, half: float) -> str:
-    return f"{mean:+.1f}{_interval(half)}"
+def signed(mean: float, half: float, places: int = 1) -> str:
+    return "" if pd.isna(mean) else f"{mean:+.{places}f}{_interval(half, places)}"
 
 
-def _interval(half: float) -> str:
-    return "" if pd.isna(half) else f" ± {half:.1f}"
+def _interval(half: float, places: int = 1) -> str:
+    return "" if pd.isna(half) else f" ± {half:.{places}f}"
 
 
 def _cells(table: pd.DataFrame) -> list[str]:
