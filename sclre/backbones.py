@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from sclre.config import Config
 from sclre.data.augment import MEAN, STD
 from sclre.errors import SettingsError, suggestion
-from sclre.products import Linear
+from sclre.products import Linear, swap_class
 
 
 class Whitening(nn.Module):
@@ -127,9 +127,7 @@ class Pretrained(nn.Module):
             raise SettingsError(f"{name!r} is not a pretrained model of timm.{hint}")
         size: dict[str, Any] = {"img_size": config.image_size} if card.fixed_input_size else {}
         self.net = timm.create_model(name, pretrained=download, num_classes=0, **size)
-        for module in self.net.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = Linear
+        swap_class(self.net, nn.Linear, Linear)
         self.requires_grad_(False).eval()
         width: Any = getattr(self.net, "head_hidden_size", None) or self.net.num_features
         self.register_buffer("mean", torch.tensor(card.mean)[:, None, None])

@@ -17,6 +17,13 @@ def product(large: Tensor, columns: Tensor) -> Tensor:
     return F.conv2d(image, columns.T[..., None, None], stride=(2, 1))[0, :, 0].T
 
 
+def swap_class(network: nn.Module, old: type[nn.Module], new: type[nn.Module]) -> None:
+    """Give those layers a faster `forward`. Their weights and names stay."""
+    for module in network.modules():
+        if type(module) is old:
+            module.__class__ = new
+
+
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = product(inputs.reshape(-1, self.in_features), self.weight.T)

@@ -9,6 +9,7 @@ from sclre.config import Config
 from sclre.data.augment import normalise
 from sclre.errors import SettingsError
 from sclre.losses import target_anchors
+from sclre.products import swap_class
 from sclre.registry import BACKBONES, METHODS, resolve
 from sclre.training.convolution import Conv2d
 
@@ -24,9 +25,7 @@ def build_network(config: Config, groups: dict[str, str], features: int = 0) -> 
     outputs = len(groups) if method.fine_labels else classes
     with hardware.seeded(config.seed):
         backbone = nn.Identity() if features else resolve(BACKBONES[config.backbone])(config)
-        for module in backbone.modules():
-            if type(module) is nn.Conv2d:
-                module.__class__ = Conv2d
+        swap_class(backbone, nn.Conv2d, Conv2d)
         features = features or _feature_count(backbone, config)
         projection = attention = None
         if method.head != "linear":
