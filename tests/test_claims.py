@@ -7,7 +7,7 @@ from scipy import stats
 
 from sclre import paths
 from sclre.recipes import PROFILES
-from sclre.report import claims
+from sclre.report import claims, summary
 
 
 @pytest.mark.parametrize(
@@ -64,5 +64,43 @@ def test_a_longer_run_is_not_paired_with_a_short_one(tmp_path):
 
 def test_every_claim_is_what_the_published_figures_say(tmp_path):
     table = claims.judge(tmp_path, PROFILES["cpu"], tmp_path)
-    unnumbered = (table.table == "figure3") | table.claim.str.contains("our control")
+    unnumbered = table.table.isin(["figure3", "figure5", "theorem1"]) | table.claim.str.contains(
+        "our control"
+    )
     assert (table.published_difference[~unnumbered] > 0).all()
+
+
+def test_figure5_and_the_theorem_are_judged_on_their_own_measures(tmp_path):
+    def record(method, seed, first, last):
+        settings = {"dataset": "cifar100-4", "recipe": "fast", "epochs": 6, "seed": seed}
+        settings |= {"method": method, "backbone": "small", "stem": "3x3"}
+        history = [{"alignment": value} for value in (first, 9, last)]
+        scores = {"accuracy": 50}
+        return {
+            "key": f"{method}{seed}",
+            "settings": settings,
+            "scores": scores,
+            "history": history,
+        }
+
+    def write(name, records):
+        paths.write_text(tmp_path / "records" / name, "\n".join(map(json.dumps, records)))
+
+    write("theorem1.jsonl", [record("sclre", 0, 0.6, 0.5), record("sclre", 1, 0.7, 0.598)])
+    silhouettes = {"supcon0": 0.5, "supcon1": 0.602, "baseline0": 0.2, "baseline1": 0.3}
+    panels = [{"run": key, "scores": {"silhouette": value}} for key, value in silhouettes.items()]
+    runs = [record(method, seed, 0, 0) for method in ("supcon", "baseline") for seed in (0, 1)]
+    write("figure5.jsonl", panels + runs)
+    judged = claims.judge(tmp_path, PROFILES["cpu"], tmp_path).query("seeds > 0")
+    assert judged[["measure", "difference", "verdict"]].to_numpy().tolist() == [
+        ["silhouette", 0.301, "holds"],
+        ["alignment", -0.101, "does not hold"],
+    ]
+
+
+def test_a_size_holds_only_near_the_printed_one(tmp_path):
+    header = "dataset,arm,resnet50_parameters_m,published_parameters_m,resnet50_multiply_adds_g"
+    rows = ["cifar100-7,near,10.1,10,1", "cifar100-7,far,9.7,10,1", "cifar100-7,unprinted,5,,1"]
+    paths.write_text(tmp_path / "table6.csv", "\n".join([header, *rows]))
+    assert summary.sizes(tmp_path / "none", tmp_path).verdict.tolist() == ["holds", "does not hold"]
+    assert summary.sizes(tmp_path / "none").empty

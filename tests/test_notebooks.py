@@ -40,11 +40,14 @@ def demo_store(demo, monkeypatch):
     monkeypatch.setenv("SCLRE_CACHE", str(demo[0] / "cache"))
 
 
-def test_the_demo_skips_what_needs_a_download(demo):
-    assert "Skipped pretrained: It needs pretrained weights" in demo[1]
+SKIPPED = {"pretrained": "It needs pretrained weights", "paper_recipe": "It is too large"}
 
 
-@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name != "pretrained"])
+def test_the_demo_says_what_it_skips(demo):
+    assert all(f"Skipped {name}: {why}" in demo[1] for name, why in SKIPPED.items())
+
+
+@pytest.mark.parametrize("name", [name for name in NOTEBOOKS if name not in SKIPPED])
 def test_the_demo_writes_every_result(demo, name):
     results = demo[0] / "results" / "demo"
     table = pd.read_csv(results / f"{name}.csv")
@@ -57,6 +60,8 @@ def test_the_demo_writes_every_result(demo, name):
         run = table[table.seeds > 0]
         assert set(run.table) == set(table.table) - {"table2"}
         assert run.dataset.str.startswith("digits").all() and run.published_better.isna().all()
+        page = (results / "summary.md").read_text()
+        assert "### Table 6: ablation" in page and "![figure5](figure5.png)" in page
         return
     assert table.dataset.str.startswith("digits").all()
     if name != "tour":

@@ -16,6 +16,7 @@ from sclre.report.tables import label, titled
 
 PALETTE = [sns.color_palette("colorblind")[index] for index in (0, 1, 2, 4, 3, 9, 7, 5, 8, 6)]
 MARKERS = "os^vDP*X<>"
+_NARROWEST = 4  # points of accuracy along an axis, so that noise does not look like a gap
 _OURS: dict[str, Any] = {"color": PALETTE[0], "marker": "o", "capsize": 3, "label": "ours"}
 _PUBLISHED: dict[str, Any] = {"color": "0.2", "marker": "D", "mfc": "none", "label": "published"}
 
@@ -39,14 +40,19 @@ def dots(
         axis.errorbar(part[score], y, xerr=part.ci95.fillna(0), linestyle="", **_OURS | _caps(part))
         if part.published.notna().any():
             axis.plot(part.published, y, linestyle="", **_PUBLISHED)
-        for value, published, position in zip(part[score], part.published, y, strict=True):
+        points = zip(part[score], part.ci95.fillna(0), part.published, y, strict=True)
+        for value, half, published, position in points:
             if pd.notna(value):
-                shift, side = (-6, "right") if published > value else (6, "left")
-                offset = {"xytext": (shift, 0), "textcoords": "offset points", "va": "center"}
-                axis.annotate(f"{value:.1f}", (value, position), fontsize=8, ha=side, **offset)
+                sign, side = (-1, "right") if published > value else (1, "left")
+                offset = {"xytext": (6 * sign, 0), "textcoords": "offset points", "va": "center"}
+                end = value + sign * half, position
+                axis.annotate(f"{value:.1f}", end, fontsize=8, ha=side, **offset)
         missing = f" ({part.status.iloc[0]})" if part[score].isna().all() else ""
         title = label(name) + missing + _grouping_mark(part)
-        axis.set(title=title, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.3)
+        axis.set(title=title, xlabel=f"{score.replace('_', ' ')} (%)", xmargin=0.35)
+        low, high = axis.get_xlim()
+        spare = max(0, _NARROWEST - (high - low)) / 2
+        axis.set_xlim(low - spare, high + spare)
         axis.set_yticks(range(len(names)), map(label, names), parse_math=False)
         axis.set_ylim(len(names) - 0.5, -0.5)
     _legend(figure, axes[0])

@@ -88,7 +88,9 @@ class Bench:
         config, dataset = Config(**settings), Path(settings["dataset"])
         folder = is_folder(config.dataset)
         if by == "papermill":
-            command = self._papermill("your_photos" if folder else "table1", settings)
+            command = self._papermill(
+                "your_photos" if folder else "table1", settings | {"seeds": "1"}
+            )
         elif by == "Python":
             command = [*PYTHON, "-c", _TRAIN, json.dumps(settings), self._model]
         else:
