@@ -20,6 +20,7 @@ RULE = (
     "not hold if the interval lies below zero or below the published difference. Anything else, "
     "and any single seed, is inconclusive."
 )
+_LAYERS = "As in Figure 5, SCLRE's silhouette is of its enhanced vectors; the others', of features."
 _ALWAYS = ("recipe", "epochs", "seed")
 
 
@@ -142,7 +143,8 @@ def page(title: str, claims: pd.DataFrame) -> tables.Page:
         | ({"paper's recipe": row.at_200_epochs} if row.at_200_epochs else {})
         for row in tables.titled(claims).itertuples()
     ]
-    return tables.Page(title, pd.DataFrame(rows), [RULE])
+    layers = [_LAYERS] if claims.measure.eq("silhouette").any() else []
+    return tables.Page(title, pd.DataFrame(rows), [RULE, *layers])
 
 
 def figure(claims: pd.DataFrame) -> Figure:
