@@ -49,9 +49,8 @@ def images_a_batch(size: int) -> int:
     return max(8, pixels // size**2)
 
 
-def autocast_arguments() -> tuple[str, torch.dtype, bool]:
-    """Plain values, which compiled code can hold."""
-    return device().type, torch.bfloat16, precision() == "bf16"
+def autocast() -> torch.autocast:
+    return torch.autocast(device().type, torch.bfloat16, enabled=precision() == "bf16")
 
 
 @contextlib.contextmanager

@@ -49,6 +49,6 @@ def test_convolutions_on_tiny_maps_have_the_right_gradient(side, stride):
     expected = torch.autograd.grad(exact.square().sum(), layer.weight)[0]
     for bits in range(10, 23):  # so that reading uninitialised memory shows
         torch.full((2**bits,), torch.nan)
-    with torch.autocast(*hardware.autocast_arguments()):
+    with hardware.autocast():
         found = torch.autograd.grad(layer(x).float().square().sum(), layer.weight)[0]
     assert (found - expected).norm() < 0.02 * expected.norm()

@@ -67,7 +67,7 @@ def test_a_step_never_waits_for_the_gpu(tiny):
     assert losses.isfinite().all()
 
 
-def test_a_compiled_step_trains_alike(tiny):
+def test_a_compiled_backbone_trains_alike(tiny):
     config = tiny.replace(optimizer="sgd", lr=0.01, method="baseline")
     compiled, plain = prepared(config), prepared(config)
     compiled[0].compile(32)

@@ -49,10 +49,7 @@ class Classifier:
         if images.ndim == 2:
             return images
         batches = images.split(hardware.images_a_batch(self.config.image_size))
-        with (
-            hardware.exact_inference() if exact else torch.autocast(*hardware.autocast_arguments()),
-            torch.no_grad(),
-        ):
+        with hardware.exact_inference() if exact else hardware.autocast(), torch.no_grad():
             return torch.cat([self.network.backbone(normalise(part)) for part in batches]).float()
 
     def views(self, images: Tensor) -> list[Tensor]:

@@ -42,14 +42,13 @@ class Trainer:
         # A user's code may branch on values or count its calls, which a graph would not repeat.
         graphed = hardware.device().type == "cuda" and not self.config.has_users_code
         self._replay = Replay() if graphed else None
-        self._autocast = hardware.autocast_arguments()
-        self._compiled: dict[int, Callable[..., Tensor]] = {}
+        self._compiled: dict[int, Callable[[Tensor], Tensor]] = {}
 
     def compile(self, batch_size: int) -> None:
-        """On a GPU, fuse the kernels for batches of this size. It takes a minute."""
+        """On a GPU, fuse the backbone's kernels for batches of this size. It takes a minute."""
         if self._replay and has_triton():
             torch.compiler.reset()  # it gives up after a few networks
-            self._compiled[batch_size] = torch.compile(self._loss, dynamic=False)
+            self._compiled[batch_size] = torch.compile(self.network.backbone, dynamic=False)
 
     def step(self, images: Tensor, labels: Tensor, noise: Tensor) -> Tensor:
         """One update from uint8 images, or from features (N, D); `noise` is (N, views, NOISE)."""
@@ -58,23 +57,23 @@ class Trainer:
         return self._update(images, labels, noise)
 
     def _update(self, images: Tensor, labels: Tensor, noise: Tensor) -> Tensor:
-        loss_of = self._compiled.get(len(images), self._loss)
-        loss = loss_of(self._inputs(images, noise), labels, noise)
+        loss = self._loss(images, labels, noise)
         loss.backward()
         for optimiser in self.optimisers:
             optimiser.step()
         self.network.zero_grad()
         return loss.detach()
 
-    def _loss(self, inputs: Tensor, labels: Tensor, noise: Tensor) -> Tensor:
-        config = self.config
+    def _loss(self, images: Tensor, labels: Tensor, noise: Tensor) -> Tensor:
+        config, backbone = self.config, self._compiled.get(len(images), self.network.backbone)
+        inputs = self._inputs(images, noise)
         if config.self_supervision:
             labels = labels.repeat(2)
         if config.mixup:
             share = config.mixup * noise[0, 0, -1]
             inputs = inputs.lerp(inputs.roll(1, 0), share)
-        with torch.autocast(*self._autocast):
-            features = self.network.backbone(inputs)
+        with hardware.autocast():
+            features = backbone(inputs)
         output = self.network.head(features.float())
         loss = self.objective(output, labels, config)
         if config.mixup:
