@@ -32,16 +32,10 @@ class Experiment:
         self.asked = parsed.settings
         self._parts: dict[str, pd.DataFrame] = {}
         self._swept: list[str] = []
-        self._repeats: dict[str, int] = {}
 
     def datasets(self, *superclasses: int) -> list[str]:
         """The profile's groupings of CIFAR-100, or of the digits."""
         return [self.profile.dataset(count) for count in superclasses]
-
-    def repeat(self, count: int, *datasets: str) -> None:
-        """Give these datasets `count` seeds where the profile has one and none were asked for."""
-        if len(self.seeds) == 1 and not self.options.seeds and "seed" not in self.asked:
-            self._repeats |= dict.fromkeys(datasets, count)
 
     def configs(self, **axes: Any) -> list[Config]:
         """The profile's settings with every combination of `axes`. Parameters replace an axis."""
@@ -52,11 +46,7 @@ class Experiment:
         axes |= self.asked
         if groups := axes.get("groups", [None])[0]:
             axes["dataset"] = [parameters.only_dataset(axes["dataset"], groups)]
-        return [
-            config.replace(seed=config.seed + step)
-            for config in grid(self._base, **axes)
-            for step in range(self._repeats.get(config.dataset, 1))
-        ]
+        return grid(self._base, **axes)
 
     def need_gpu(self, **axes: Any) -> None:
         """Skip a notebook whose runs would have to be trained, for weeks, on this machine's CPU."""

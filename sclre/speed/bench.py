@@ -88,9 +88,7 @@ class Bench:
         config, dataset = Config(**settings), Path(settings["dataset"])
         folder = is_folder(config.dataset)
         if by == "papermill":
-            command = self._papermill(
-                "your_photos" if folder else "table1", settings | {"seeds": "1"}
-            )
+            command = self._papermill("your_photos" if folder else "table1", settings)
         elif by == "Python":
             command = [*PYTHON, "-c", _TRAIN, json.dumps(settings), self._model]
         else:
