@@ -37,10 +37,11 @@ def sizes_page(table: pd.DataFrame) -> tables.Page:
 
 
 def evidence(folder: Path, names: list[str]) -> str:
-    """Markdown: the first table and the plot of each of those notebooks that wrote to `folder`."""
+    """Markdown: the first table and the plot of each of those notebooks with results there."""
     parts = []
     for name in names:
-        if (file := folder / f"{name}.md").exists():
+        file, csv = folder / f"{name}.md", folder / f"{name}.csv"
+        if file.exists() and csv.exists() and pd.read_csv(csv).accuracy.notna().any():
             first = file.read_text(encoding="utf-8").split("\n### ")[0].split("\n![")[0]
             parts.append(f"{first}\n[In full]({name}.md)\n\n![{name}]({name}.png)\n")
     return "\n".join(["## The tables and plots\n", *parts]) if parts else ""
