@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 
+import sclre
 from sclre import paths
 from sclre.errors import SettingsError
 from sclre.report import driver
@@ -169,6 +170,18 @@ def test_committed_tables_are_rebuilt_from_shipped_records_without_data(tmp_path
         assert (tmp_path / "results/cpu" / file).read_bytes() == (committed / file).read_bytes(), (
             file
         )
+
+
+def test_the_papers_row_is_made_from_stored_runs_without_a_gpu(tmp_path):
+    small = {"dataset": "digits-4", "backbone": "small", "width": 8, "epochs": 2}
+    small |= {"pretrain_epochs": 1}
+    methods = ["baseline", "supcon", "simclr", "sclre"]
+    runs = sclre.train_all(sclre.grid(sclre.Config(recipe="paper", **small), method=methods))
+    given = [word for pair in small.items() for word in ("-p", *pair)]
+    result = run("sclre", "reproduce", "paper_recipe", "--profile", "cpu", *given)
+    assert result.returncode == 0, result.stderr
+    table = pd.read_csv(next(tmp_path.glob("results/cpu-*/paper_recipe.csv")))
+    assert table.accuracy.tolist() == runs.accuracy.tolist()
 
 
 def test_a_unique_prefix_selects_a_notebook():

@@ -126,6 +126,7 @@ def learning(runs: pd.DataFrame, table: pd.DataFrame) -> Figure:
             axis.plot(PAPER_EPOCHS, row.published, linestyle="", **theirs)
     title = ", ".join(titled(table).dataset.unique()) + _grouping_mark(table)
     axis.set(xlabel="epoch", ylabel="validation accuracy (%)", title=title)
+    axis.locator_params(axis="x", integer=True)
     _legend(figure, [axis])
     return figure
 
