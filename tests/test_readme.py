@@ -17,6 +17,7 @@ def test_the_figures_are_the_results_in_order():
     epoch = read("speed").query("dataset == '50,000 images'").set_index("by").seconds
     speed_ups = epoch["authors' code"] / epoch[["sclre, fp32", "sclre, bf16"]]
     [best] = read("table2").query("recipe == 'best'").itertuples()
-    figures = [*table1.published, *table1.accuracy, gain, best.accuracy, best.published, *speed_ups]
+    figures = [*table1.published, *table1.accuracy, gain, *read("best").accuracy]
+    figures += [best.accuracy, best.published, *speed_ups]
     text = (ROOT / "README.md").read_text().partition("## Results")[2]
     assert re.findall(r"\d+\.\d+", text) == [f"{figure:.1f}" for figure in figures]
